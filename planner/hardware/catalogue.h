@@ -1,0 +1,54 @@
+#ifndef BLOCKFIT_PLANNER_HARDWARE_CATALOGUE_H_
+#define BLOCKFIT_PLANNER_HARDWARE_CATALOGUE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "planner/hardware/gpu.h"
+
+namespace blockfit {
+
+// GPUs by name. Look-up ignores letter case, punctuation and the maker's name,
+// so "NVIDIA GeForce RTX 4090" finds "rtx-4090".
+class GpuCatalogue {
+ public:
+  // The cards in configs/gpus.
+  static const GpuCatalogue& BuiltIn();
+
+  // This catalogue plus the cards of a GPU file (docs/planning.md). A card in
+  // the file replaces one of the same name. `file_name` is for messages.
+  absl::StatusOr<GpuCatalogue> With(std::string_view file_text,
+                                    std::string_view file_name) const;
+
+  std::span<const Gpu> All() const { return gpus_; }
+
+  // NotFound suggests the nearest name.
+  absl::StatusOr<Gpu> Find(std::string_view name) const;
+
+ private:
+  std::vector<Gpu> gpus_;
+  // Normalized names and aliases to positions in `gpus_`.
+  absl::flat_hash_map<std::string, std::size_t> index_;
+};
+
+struct GpuChoice {
+  Gpu gpu;
+  std::optional<std::int64_t> count;
+};
+
+// Reads what people type for a GPU: "H100", "4xh100", "8 x A100 80GB", or a
+// size alone for a card that the catalogue lacks ("24GiB", "2x16GB").
+absl::StatusOr<GpuChoice> ParseGpuChoice(std::string_view text,
+                                         const GpuCatalogue& catalogue);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_HARDWARE_CATALOGUE_H_

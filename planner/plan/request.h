@@ -1,0 +1,126 @@
+#ifndef BLOCKFIT_PLANNER_PLAN_REQUEST_H_
+#define BLOCKFIT_PLANNER_PLAN_REQUEST_H_
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "planner/footprint/footprint.h"
+#include "planner/hardware/gpu.h"
+#include "quant/layout/dtype.h"
+
+namespace blockfit {
+
+enum class EngineKind : std::uint8_t { kVllm, kSglang, kPetals };
+
+struct EngineVersion {
+  int major = 0;
+  int minor = 0;
+  int patch = 0;
+
+  friend auto operator<=>(const EngineVersion&, const EngineVersion&) = default;
+};
+
+struct Engine {
+  EngineKind kind = EngineKind::kVllm;
+  // Unset: the newest that has a profile.
+  std::optional<EngineVersion> version;
+};
+
+// Reads "vllm", "vLLM@0.19", "vllm@v0.19.1rc1", "sglang" or "petals".
+absl::StatusOr<Engine> ParseEngine(std::string_view text);
+std::string_view EngineKindName(EngineKind kind);
+// "vllm@0.19.0", or "vllm" without a version.
+std::string EngineName(const Engine& engine);
+
+enum class KvDtype : std::uint8_t {
+  kAuto,  // What the engine picks: the checkpoint's choice, or the dtype.
+  kFloat16,
+  kBFloat16,
+  kFp8,
+  kFp8E5M2,
+  kFp8DsMla,
+};
+
+// One part of a mix of request lengths.
+struct LengthShare {
+  std::int64_t tokens = 0;
+  double share = 0;  // The shares of a mix sum to 1.
+};
+
+// Signed corrections to each rank's modelled terms, as calibration finds them.
+struct Corrections {
+  // Named in the plan's assumptions. Empty when nothing is corrected.
+  std::string label;
+  std::int64_t weight_bytes = 0;
+  std::int64_t activation_bytes = 0;
+  std::int64_t runtime_bytes = 0;
+  std::int64_t graph_bytes = 0;
+};
+
+// Every unset field takes the engine's own default.
+struct PlanRequest {
+  Engine engine;
+
+  // Hardware.
+  Gpu gpu;
+  // In place of `gpu`: one card for each pipeline stage.
+  std::vector<Gpu> stage_gpus;
+  // Alone, one replica at this TP. With `tp` or `pp`, the replicas are
+  // gpus / (tp x pp), which must be whole.
+  std::optional<std::int64_t> gpus;
+  std::optional<std::int64_t> gpus_per_node;
+  // Held by other processes on each GPU.
+  std::int64_t reserved_bytes = 0;
+
+  // Parallelism.
+  std::optional<std::int64_t> tp;
+  std::optional<std::int64_t> pp;
+  // Blocks in each pipeline stage; implies `pp`.
+  std::vector<std::int64_t> partition;
+  // Whole experts go to each of a stage's `tp` ranks, not slices of each.
+  bool expert_parallel = false;
+  // A stage's `tp` ranks form this many groups. Each holds all but the
+  // experts, and a cache for its own requests.
+  std::int64_t dp_attention = 1;
+
+  // Workload.
+  std::optional<std::int64_t> context;  // Unset: the model's maximum.
+  // Requests come in these lengths; `context` defaults to the longest.
+  std::vector<LengthShare> lengths;
+  std::int64_t concurrency = 1;
+
+  // Precision. Unset is `auto`.
+  std::optional<DType> dtype;
+  Quant quant = Quant::kAuto;
+  KvDtype kv_dtype = KvDtype::kAuto;
+
+  // Engine settings.
+  std::optional<double> utilization;  // SGLang: the static fraction.
+  std::optional<std::int64_t> max_batched_tokens;
+  std::optional<std::int64_t> max_seqs;
+  std::optional<std::int64_t> page_tokens;
+  // Fixes the cache pool's size, whatever the utilization. vLLM only.
+  std::optional<std::int64_t> cache_bytes;
+  // Petals: attn_cache_tokens. SGLang: max-total-tokens.
+  std::optional<std::int64_t> cache_tokens;
+  bool eager = false;
+  // Leaves vision and audio towers unloaded.
+  bool text_only = false;
+  // Words that do not affect memory, for the end of the launch command.
+  std::vector<std::string> launch_arguments;
+
+  Corrections corrections;
+
+  // When the verdict is not `fits`, look for the smallest changes that are.
+  // This costs some dozens of further plans.
+  bool suggest = false;
+};
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_PLAN_REQUEST_H_
