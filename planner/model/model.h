@@ -1,0 +1,78 @@
+// The loaded model that every question takes.
+
+#ifndef BLOCKFIT_PLANNER_MODEL_MODEL_H_
+#define BLOCKFIT_PLANNER_MODEL_MODEL_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "planner/inventory/inventory.h"
+#include "planner/model/stored_quantization.h"
+
+namespace blockfit {
+
+struct Checkpoint;
+
+// The text of a file, and what errors call it.
+struct NamedText {
+  std::string name;
+  std::string text;
+};
+
+// All that a model is built from. It needs a config, a checkpoint, or both.
+struct ModelFiles {
+  std::string name;    // For reports: a preset's name, a path or a Hub id.
+  std::string hub_id;  // Empty if unknown.
+  std::optional<NamedText> config;
+  // A file beside the config that describes its quantization: ModelOpt's
+  // hf_quant_config.json, or AutoGPTQ's or AutoAWQ's quantize_config.json or
+  // quant_config.json.
+  std::optional<NamedText> quant_config;
+  std::shared_ptr<const Checkpoint> checkpoint;
+  std::vector<NamedText> families;  // The user's family files.
+};
+
+// Immutable, so safe to share between threads. Copies are cheap, and what the
+// accessors point to lives as long as any copy.
+class Model {
+ public:
+  // Does no I/O. With a checkpoint, an unknown family is not an error yet: the
+  // headers still give the weights.
+  static absl::StatusOr<Model> Create(ModelFiles files);
+
+  // A model that has only a config.
+  static absl::StatusOr<Model> FromConfig(std::string_view text,
+                                          std::string_view name = "config");
+
+  const std::string& name() const;
+  const std::string& hub_id() const;
+  // The config's, even if the family is unknown. Empty if there is none.
+  const std::string& model_type() const;
+  const std::optional<NamedText>& config() const;
+  // Null unless headers were read.
+  const Checkpoint* checkpoint() const;
+
+  // Never null. Fails, saying why, for a checkpoint that has no config or an
+  // unknown family.
+  absl::StatusOr<const Inventory*> inventory() const;
+
+  // Whether a config declares quantization, understood or not.
+  bool is_quantized() const;
+  // Null if the model is not quantized. Fails for a scheme that is unknown or
+  // malformed; such a model can still be sized in any other format.
+  absl::StatusOr<const StoredQuantization*> stored_quantization() const;
+
+ private:
+  struct State;
+  explicit Model(std::shared_ptr<const State> state);
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_MODEL_MODEL_H_
