@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "quant/layout/dtype.h"
 
 namespace blockfit {
 
@@ -20,9 +21,12 @@ struct StoredType {
   std::string_view name;
   int32_t block_values = 1;
   int32_t block_bytes = 1;
+  std::optional<Dtype> dtype;  // None for GGML's quantized types.
 
   friend bool operator==(const StoredType&, const StoredType&) = default;
 };
+
+StoredType StoredTypeOf(Dtype dtype);
 
 // The dtype that a safetensors header calls `name`.
 std::optional<StoredType> SafetensorsType(std::string_view name);
