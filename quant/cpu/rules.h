@@ -96,13 +96,11 @@ BLOCKFIT_HOST_DEVICE inline int DynamicCode(float scaled, const float* map) {
   return code;
 }
 
-// Sums kNestedBlockSize values in place: neighbours, then neighbouring pairs,
-// and so on. Warp shuffles by 1, 2, 4, 8 and 16 build the same tree.
+// Sums kNestedBlockSize values in place, by adding the upper half to the lower
+// until one is left. Each step is one vector addition or one warp shuffle.
 BLOCKFIT_HOST_DEVICE inline double TreeSum(double* values) {
-  for (int stride = 1; stride < kNestedBlockSize; stride *= 2) {
-    for (int i = 0; i < kNestedBlockSize; i += 2 * stride) {
-      values[i] += values[i + stride];
-    }
+  for (int half = kNestedBlockSize / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) values[i] += values[i + half];
   }
   return values[0];
 }
