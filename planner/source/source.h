@@ -41,7 +41,7 @@ struct SourceOptions {
 //   llama-3.1-70b    a preset, in any letter case
 //   PATH             a config file, or a checkpoint folder or file
 //   owner/name       a Hub id; `owner/name:Q4_K_M` chooses among GGUF files
-// Only a checkpoint's headers are read. ReadTensorData reads its weights.
+// Only a checkpoint's headers are read. ReadTensorValues reads its weights.
 absl::StatusOr<Model> LoadModel(std::string_view model,
                                 const SourceOptions& options = {});
 
