@@ -1,0 +1,24 @@
+#ifndef BLOCKFIT_QUANT_BASE_LIMITS_H_
+#define BLOCKFIT_QUANT_BASE_LIMITS_H_
+
+#include <cstdint>
+
+// Every limit on input. Each is far above any published model, and low enough that input below it
+// is answered quickly. docs/limits.md lists them for users.
+
+namespace blockfit {
+
+// A config, a request, a log, or one of blockfit's own files.
+inline constexpr int64_t kMaxConfigBytes = int64_t{16} << 20;
+// The JSON parser recurses.
+inline constexpr int64_t kMaxJsonDepth = 64;
+// The safetensors library's own limit.
+inline constexpr int64_t kMaxHeaderBytes = 100'000'000;
+inline constexpr int64_t kMaxBlocks = 4096;
+inline constexpr int64_t kMaxExperts = 65'536;
+inline constexpr int64_t kMaxCheckpointTensors = 2'000'000;
+inline constexpr int64_t kMaxGpus = 65'536;
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_QUANT_BASE_LIMITS_H_

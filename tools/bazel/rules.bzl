@@ -1,0 +1,72 @@
+"""The project's C++ rules: the native ones, plus Abseil, fmt and a precompiled prelude."""
+
+# A prelude only serves files compiled with the same flags as itself. Tests are not worth
+# optimizing, and JSON and report code spends its time in libraries.
+PRELUDES = {
+    "core": [],
+    "json": ["-DBLOCKFIT_PRELUDE_JSON"] + select({Label("//tools/bazel:optimized"): ["-O1"], "//conditions:default": []}),
+    "test": ["-DBLOCKFIT_PRELUDE_JSON", "-DBLOCKFIT_PRELUDE_TEST", "-O0", "-U_FORTIFY_SOURCE"],
+}
+
+_COMMON = ["@conda//:abseil", "@conda//:fmt"]
+
+def _if_precompiled(prelude, values):
+    return select({Label("//tools/bazel:precompiled"): values if prelude else [], "//conditions:default": []})
+
+def _copts(prelude):
+    return PRELUDES.get(prelude, []) + _if_precompiled(prelude, [
+        "-include$(BINDIR)/tools/bazel/prelude_%s.h" % prelude,
+        "-Winvalid-pch",
+    ])
+
+def _deps(prelude):
+    return _if_precompiled(prelude, [Label("//tools/bazel:prelude_%s" % prelude)])
+
+def blockfit_library(name, prelude = "core", copts = [], deps = [], **kwargs):
+    """A cc_library.
+
+    Args:
+      name: The target's name.
+      prelude: "json" for code that includes Boost.JSON, "test" for test support, or None where
+        `copts` change code generation, which a precompiled header cannot follow.
+      copts: As in cc_library.
+      deps: As in cc_library. Abseil and fmt are implied.
+      **kwargs: Passed to cc_library.
+    """
+    native.cc_library(
+        name = name,
+        copts = _copts(prelude) + copts,
+        deps = deps + _COMMON,
+        implementation_deps = _deps(prelude),
+        **kwargs
+    )
+
+def blockfit_binary(name, prelude = "core", copts = [], deps = [], **kwargs):
+    """A cc_binary. The arguments are those of blockfit_library."""
+    native.cc_binary(name = name, copts = _copts(prelude) + copts, deps = deps + _COMMON + _deps(prelude), **kwargs)
+
+def blockfit_plugin(name, linkopts = [], **kwargs):
+    """A shared library NAME for LoadPlugin. It exports only functions marked BLOCKFIT_EXPORT."""
+    script = Label("//tools/bazel:exports.map")
+    blockfit_binary(
+        name = name,
+        linkshared = True,
+        linkopts = linkopts + ["-Wl,--version-script=$(location %s)" % script, "-Wl,-z,defs"],
+        additional_linker_inputs = [script],
+        **kwargs
+    )
+
+def blockfit_test(name, prelude = "test", copts = [], deps = [], size = "small", **kwargs):
+    """A GoogleTest program, with the matchers of //tests/support."""
+    native.cc_test(
+        name = name,
+        size = size,
+        timeout = kwargs.pop("timeout", "moderate"),
+        copts = _copts(prelude) + copts,
+        deps = deps + _COMMON + _deps(prelude) + ["@conda//:gtest_main", Label("//tests/support")],
+        **kwargs
+    )
+
+def blockfit_benchmark(name, deps = [], **kwargs):
+    """A Google Benchmark program, whose main() is the library's unless it has its own."""
+    blockfit_binary(name = name, deps = deps + ["@conda//:benchmark_main"], **kwargs)

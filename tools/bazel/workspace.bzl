@@ -1,0 +1,24 @@
+"""The repositories that blockfit needs. Its own WORKSPACE and those of its users call this."""
+
+def _environment_impl(ctx):
+    prefix = ctx.os.environ.get("BLOCKFIT_ENV")
+    if not prefix:
+        fail("run Bazel through blockfit's ./bazelw, which installs the compiler and libraries")
+    ctx.symlink(prefix + "/bin", "bin")
+    ctx.symlink(prefix + "/lib/python3.12/site-packages/nanobind", "nanobind")
+    ctx.symlink(prefix + "/include/python3.12", "python")
+    ctx.symlink(Label("//tools/bazel:conda.BUILD"), "BUILD.bazel")
+    ctx.file("prefix.bzl", "PREFIX = %r\n" % prefix)
+
+_environment = repository_rule(implementation = _environment_impl, environ = ["BLOCKFIT_ENV"])
+
+def _rules_cc_impl(ctx):
+    ctx.symlink(ctx.path(Label("//tools/bazel:BUILD.bazel")).dirname.get_child("offline/rules_cc/cc"), "cc")
+
+_rules_cc = repository_rule(implementation = _rules_cc_impl)
+
+# buildifier: disable=unnamed-macro
+def blockfit_dependencies():
+    """Declares @conda, the libraries of environment.yml. Nothing is downloaded."""
+    _rules_cc(name = "rules_cc")
+    _environment(name = "conda")
