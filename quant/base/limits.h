@@ -18,6 +18,10 @@ inline constexpr int64_t kMaxBlocks = 4096;
 inline constexpr int64_t kMaxExperts = 65'536;
 inline constexpr int64_t kMaxCheckpointTensors = 2'000'000;
 inline constexpr int64_t kMaxGpus = 65'536;
+// A quantization config: its distinct formats, and the model's modules times the patterns (other
+// than plain names and prefixes) that each is compared with.
+inline constexpr int64_t kMaxStoredFormats = 256;
+inline constexpr int64_t kMaxPatternMatches = 1'000'000;
 
 }  // namespace blockfit
 

@@ -74,6 +74,7 @@ inline constexpr DtypeTraits kDtypes[] = {
 inline constexpr int64_t kMaxLayoutElements = int64_t{1} << 56;
 
 // The number of groups of `size` that hold `count` things.
+template <typename = void>  // Yields to the same function in checked.h, which nvcc cannot include.
 constexpr int64_t CeilDiv(int64_t count, int64_t size) {
   return count / size + (count % size != 0 ? 1 : 0);
 }

@@ -53,6 +53,7 @@ struct WeightFormat {
   int32_t fixed_bytes = 0;
 
   bool nested = false;               // kFourBit.
+  bool fp4_table = false;            // kFourBit: FP4 codes, not NF4.
   bool cached_transpose = false;     // kFp8Tensor.
   bool keep_high_precision = false;  // kFp8Tensor: a copy in `dtype`.
 
