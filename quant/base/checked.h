@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "quant/base/rounding.h"  // IWYU pragma: export
 
 namespace blockfit {
 
@@ -57,14 +58,9 @@ class Checked {
   int64_t value_ = 0;
 };
 
-// These take `value` >= 0 and `step` > 0.
-constexpr int64_t CeilDiv(int64_t value, int64_t step) {
-  return value / step + (value % step == 0 ? 0 : 1);
-}
 constexpr Checked CeilDiv(Checked value, int64_t step) {
   return value.overflowed() ? value : Checked(CeilDiv(value.ValueOr(0), step));
 }
-constexpr int64_t RoundUp(int64_t value, int64_t step) { return CeilDiv(value, step) * step; }
 constexpr Checked RoundUp(Checked value, int64_t step) { return CeilDiv(value, step) * step; }
 
 }  // namespace blockfit
