@@ -1,0 +1,25 @@
+#include "tools/api/format.h"
+
+#include <string>
+
+#include "quant/base/json.h"
+#include "tools/api/question.h"
+#include "tools/report/render.h"
+
+namespace blockfit {
+
+std::string Render(const Answer& answer, OutputFormat format, RenderOptions options) {
+  switch (format) {
+    case OutputFormat::kJson:
+      return ToJsonText(answer.to_json(), options.pretty) + (options.pretty ? "\n" : "");
+    case OutputFormat::kMarkdown:
+      return report::RenderMarkdown(answer.to_document());
+    case OutputFormat::kHtml:
+      return report::RenderHtml(answer.to_document());
+    case OutputFormat::kText:
+      break;
+  }
+  return report::RenderText(answer.to_document(), options.color);
+}
+
+}  // namespace blockfit

@@ -1,0 +1,55 @@
+#include "tools/api/question.h"
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "boost/json.hpp"
+#include "planner/model/model.h"
+#include "quant/base/json.h"
+#include "quant/base/status_macros.h"
+#include "tools/api/environment.h"
+#include "tools/api/option_spec.h"
+
+namespace blockfit {
+
+Question::Question(const QuestionInfo& info) : info_(info) {
+  if (info.model == ModelUse::kNone) return;
+  options_ = {
+      {.name = "model",
+       .value_name = "MODEL",
+       .help = "A preset, a config.json, a checkpoint, a Hub id, or - for standard input",
+       .aliases = {"--model-path"},
+       .positional = true},
+      {.name = "revision", .value_name = "REVISION", .help = "A Hub model's branch, tag or commit"},
+      {.name = "family",
+       .type = OptionType::kList,
+       .value_name = "FILE",
+       .help = "A file that describes more model families"},
+      {.name = "headers",
+       .type = OptionType::kFlag,
+       .help = "Read a Hub model's checkpoint headers, even where its config is enough"},
+  };
+}
+
+absl::StatusOr<Answer> Question::Ask(const JsonNode& request, Environment& environment) const {
+  std::vector<std::string_view> keys;
+  keys.reserve(options_.size());
+  for (const OptionSpec& option : options_) keys.push_back(option.name);
+  RETURN_IF_ERROR(request.CheckKeys(keys));
+  return ask_(request, environment);
+}
+
+absl::StatusOr<std::optional<Model>> Question::LoadIfUsed(ModelUse use, const JsonNode& request,
+                                                          Environment& environment) {
+  if (use != ModelUse::kRequired && !request["model"].present()) return std::nullopt;
+  return environment.LoadModel(request);
+}
+
+boost::json::array ToJsonArray(const std::vector<std::string>& strings) {
+  return {strings.begin(), strings.end()};
+}
+
+}  // namespace blockfit

@@ -1,0 +1,40 @@
+#include "tools/api/questions.h"
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "absl/status/statusor.h"
+#include "quant/base/names.h"
+#include "tools/api/question.h"
+
+namespace blockfit {
+
+std::span<const Question> Questions() {
+  static const absl::NoDestructor<std::vector<Question>> kQuestions(std::vector<Question>{
+      // size
+
+      // plan
+
+      // search, place, calibrate
+
+      // measure
+
+      // quantize, offload
+
+      // list
+  });
+  return *kQuestions;
+}
+
+absl::StatusOr<const Question*> FindQuestion(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Question& question : Questions()) {
+    if (question.info().name == name) return &question;
+    names.push_back(question.info().name);
+  }
+  return UnknownNameError("command", name, names);
+}
+
+}  // namespace blockfit
