@@ -7,6 +7,8 @@
 #include <optional>
 #include <string_view>
 
+#include "quant/base/rounding.h"
+
 namespace blockfit {
 
 // Every element type of safetensors, under PyTorch's names.
@@ -72,12 +74,6 @@ inline constexpr DtypeTraits kDtypes[] = {
 // The layouts take counts up to this bound, under which none of their sums can
 // overflow. Whoever reads a shape from a user checks it first.
 inline constexpr int64_t kMaxLayoutElements = int64_t{1} << 56;
-
-// The number of groups of `size` that hold `count` things.
-template <typename = void>  // Yields to the same function in checked.h, which nvcc cannot include.
-constexpr int64_t CeilDiv(int64_t count, int64_t size) {
-  return count / size + (count % size != 0 ? 1 : 0);
-}
 
 constexpr const DtypeTraits& TraitsOf(Dtype dtype) {
   return kDtypes[static_cast<int>(dtype)];
