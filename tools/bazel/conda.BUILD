@@ -60,29 +60,3 @@ cc_library(
     "protobuf": ["protobuf"],
     "protobuf_lite": ["protobuf-lite"],
 }.items()]
-
-cc_library(
-    name = "python_headers",
-    hdrs = glob(["python/**/*.h"]),
-    includes = ["python"],
-)
-
-cc_library(
-    name = "nanobind",
-    srcs = ["nanobind/src/nb_combined.cpp"],
-    hdrs = glob(["nanobind/include/**/*.h"]),
-    copts = [
-        "-fno-strict-aliasing",
-        "-fvisibility=hidden",
-        "-w",
-    ],
-    includes = [
-        "nanobind/ext/robin_map/include",
-        "nanobind/include",
-    ],
-    textual_hdrs = glob([
-        "nanobind/ext/robin_map/include/**",
-        "nanobind/src/*",
-    ]),
-    deps = [":python_headers"],
-)

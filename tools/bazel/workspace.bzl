@@ -1,12 +1,12 @@
 """The repositories that blockfit needs. Its own WORKSPACE and those of its users call this."""
 
+load("//tools/python:repository.bzl", "nanobind_repository")
+
 def _environment_impl(ctx):
     prefix = ctx.os.environ.get("BLOCKFIT_ENV")
     if not prefix:
         fail("run Bazel through blockfit's ./bazelw, which installs the compiler and libraries")
     ctx.symlink(prefix + "/bin", "bin")
-    ctx.symlink(prefix + "/lib/python3.12/site-packages/nanobind", "nanobind")
-    ctx.symlink(prefix + "/include/python3.12", "python")
     ctx.symlink(Label("//tools/bazel:conda.BUILD"), "BUILD.bazel")
     ctx.file("prefix.bzl", "PREFIX = %r\n" % prefix)
 
@@ -22,3 +22,4 @@ def blockfit_dependencies():
     """Declares @conda, the libraries of environment.yml. Nothing is downloaded."""
     _rules_cc(name = "rules_cc")
     _environment(name = "conda")
+    nanobind_repository(name = "nanobind")
