@@ -187,9 +187,10 @@ struct TowerInventory {
 // decoding loads them, so they are in no total.
 struct PredictionLayers {
   int64_t count = 0;
-  // One layer, with names relative to that layer. No tensors if the family
-  // does not describe them.
+  // One layer, with names relative to that layer. It shares the model's
+  // embedding and head. No tensors if the family does not describe them.
   BlockInventory block;
+  std::vector<TensorSpec> shared;  // Once for all layers, with complete names.
   // Layer i is named prefix + (first_index + i) + ".".
   std::string prefix;
   int64_t first_index = 0;
@@ -251,6 +252,9 @@ std::string_view TensorKindName(TensorKind kind);  // "linear"
 // included, prediction layers left out.
 int64_t CountParameters(const std::vector<TensorSpec>& tensors);
 int64_t CountParameters(const Inventory& inventory);
+
+// Whether any block has routed experts.
+bool HasExperts(const Inventory& inventory);
 
 }  // namespace blockfit
 

@@ -16,6 +16,12 @@ inline constexpr int64_t kMaxJsonDepth = 64;
 inline constexpr int64_t kMaxHeaderBytes = 100'000'000;
 inline constexpr int64_t kMaxBlocks = 4096;
 inline constexpr int64_t kMaxExperts = 65'536;
+// Any other size in a config. The product of two, times a small constant, stays within 64 bits.
+inline constexpr int64_t kMaxDimension = int64_t{1} << 28;
+// A config's positions and attention windows, in tokens.
+inline constexpr int64_t kMaxDeclaredContext = int64_t{1} << 40;
+// Any one list or table in a family file.
+inline constexpr int64_t kMaxFamilyItems = 128;
 inline constexpr int64_t kMaxCheckpointTensors = 2'000'000;
 inline constexpr int64_t kMaxGpus = 65'536;
 // A quantization config: its distinct formats, and the model's modules times the patterns (other
