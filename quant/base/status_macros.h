@@ -8,9 +8,8 @@
 // For source files only: the short names would leak from a public header.
 
 // Returns from the enclosing function if `expression`, an absl::Status, is an error.
-#define RETURN_IF_ERROR(expression)                                           \
-  if (absl::Status blockfit_status = (expression); !blockfit_status.ok()) \
-  return blockfit_status
+#define RETURN_IF_ERROR(expression) \
+  if (absl::Status blockfit_status = (expression); !blockfit_status.ok()) return blockfit_status
 
 // Assigns the value of `expression`, an absl::StatusOr, to `target`, or returns its error.
 // `target` may be a declaration.

@@ -21,10 +21,20 @@ namespace blockfit {
 namespace {
 
 constexpr auto kSizeUnits = std::to_array<Named<int64_t>>({
-    {"", 1}, {"B", 1},
-    {"KiB", kKiB}, {"MiB", kMiB}, {"GiB", kGiB}, {"TiB", kGiB * kKiB},
-    {"Ki", kKiB}, {"Mi", kMiB}, {"Gi", kGiB}, {"Ti", kGiB * kKiB},
-    {"kB", 1'000}, {"MB", 1'000'000}, {"GB", 1'000'000'000}, {"TB", 1'000'000'000'000},
+    {"", 1},
+    {"B", 1},
+    {"KiB", kKiB},
+    {"MiB", kMiB},
+    {"GiB", kGiB},
+    {"TiB", kGiB* kKiB},
+    {"Ki", kKiB},
+    {"Mi", kMiB},
+    {"Gi", kGiB},
+    {"Ti", kGiB* kKiB},
+    {"kB", 1'000},
+    {"MB", 1'000'000},
+    {"GB", 1'000'000'000},
+    {"TB", 1'000'000'000'000},
 });
 
 constexpr auto kTokenUnits = std::to_array<Named<int64_t>>(

@@ -15,7 +15,8 @@
 // An option table says once what a question's options are and how each fills its typed request:
 //
 //   return Options<PlanRequest>{
-//       Bind({.name = "context", .type = OptionType::kQuantity, .value_name = "TOKENS", .help = ...},
+//       Bind({.name = "context", .type = OptionType::kQuantity, .value_name = "TOKENS", .help =
+//       ...},
 //            &PlanRequest::context, FromText(ParseTokenCount)),
 //       Bind({.name = "tp", .type = OptionType::kInteger, ...}, &PlanRequest::tp, Integer(1, 64)),
 //       Bind({.name = "eager", .type = OptionType::kFlag, ...}, &PlanRequest::eager, ReadFlag),
@@ -29,7 +30,8 @@ template <typename Request>
 struct Option {
   OptionSpec spec;
   // Called if the option has a value other than null. Options are read in the table's order.
-  std::function<absl::Status(const JsonNode& value, Environment& environment, Request& request)> read;
+  std::function<absl::Status(const JsonNode& value, Environment& environment, Request& request)>
+      read;
 };
 
 template <typename Request>

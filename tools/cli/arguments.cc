@@ -74,8 +74,10 @@ bool IsList(const OptionSpec& option) {
 
 CLI::Option* Declare(CLI::App& app, const OptionSpec& option) {
   std::string help(option.help);
-  if (!option.choices.empty()) absl::StrAppend(&help, " [", absl::StrJoin(option.choices, ", "), "]");
-  if (!option.aliases.empty()) absl::StrAppend(&help, " (also ", absl::StrJoin(option.aliases, ", "), ")");
+  if (!option.choices.empty())
+    absl::StrAppend(&help, " [", absl::StrJoin(option.choices, ", "), "]");
+  if (!option.aliases.empty())
+    absl::StrAppend(&help, " (also ", absl::StrJoin(option.aliases, ", "), ")");
   if (option.type == OptionType::kFlag) return app.add_flag(FlagName(option))->description(help);
 
   const std::string value_name(option.value_name);

@@ -56,7 +56,8 @@ std::string FishScript(std::span<const CommandSpec> commands) {
     script += fmt::format("complete -c blockfit -n __fish_use_subcommand -f -a {} -d {}\n",
                           command.name, ShellQuote(command.summary));
     for (const OptionSpec& option : command.options) {
-      script += fmt::format("complete -c blockfit -n '__fish_seen_subcommand_from {}'", command.name);
+      script +=
+          fmt::format("complete -c blockfit -n '__fish_seen_subcommand_from {}'", command.name);
       if (!option.positional) {
         script += fmt::format(" -l {} -d {}{}", FlagName(option).substr(2), ShellQuote(option.help),
                               option.type == OptionType::kFlag ? "" : " -r");

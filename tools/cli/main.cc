@@ -47,7 +47,8 @@ std::string_view Variable(const char* name) {
 }
 
 void Complain(std::string_view message) {
-  std::fputs(fmt::format("blockfit: {}\n", Printable(message, /*keep_lines=*/true)).c_str(), stderr);
+  std::fputs(fmt::format("blockfit: {}\n", Printable(message, /*keep_lines=*/true)).c_str(),
+             stderr);
 }
 
 absl::StatusOr<Exit> Print(std::string_view text) {

@@ -34,9 +34,9 @@ void ProgressBar::Update(std::string_view label, int64_t done, int64_t total) {
   last_ = now;
   drawn_ = true;
   const double share = std::clamp(static_cast<double>(done) / static_cast<double>(total), 0.0, 1.0);
-  const std::string line = fmt::format("[{:<{}}] {:3.0f}% {:.46}",
-                                       std::string(static_cast<int>(share * kCells), '#'), kCells,
-                                       share * 100, Printable(label));
+  const std::string line =
+      fmt::format("[{:<{}}] {:3.0f}% {:.46}", std::string(static_cast<int>(share * kCells), '#'),
+                  kCells, share * 100, Printable(label));
   std::fputs((terminal_ ? kClearLine + line : line + "\n").c_str(), stderr);
 }
 

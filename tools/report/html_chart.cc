@@ -75,10 +75,12 @@ std::string DrawSeries(const Chart::Series& series, size_t index, const Axis& x,
   std::string dots;
   for (const auto& point : series.points) {
     line += fmt::format("{:.1f},{:.1f} ", x.At(point.x), y.At(point.y));
-    dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3.5"><title>{} at {}</title></circle>)",
-                        x.At(point.x), y.At(point.y), FormatCount(point.y), FormatCount(point.x));
+    dots +=
+        fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3.5"><title>{} at {}</title></circle>)",
+                    x.At(point.x), y.At(point.y), FormatCount(point.y), FormatCount(point.x));
   }
-  return fmt::format(R"(<g class="{}"><polyline points="{}"/>{}</g>)", ColorClass(index), line, dots);
+  return fmt::format(R"(<g class="{}"><polyline points="{}"/>{}</g>)", ColorClass(index), line,
+                     dots);
 }
 
 }  // namespace

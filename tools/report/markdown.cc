@@ -24,7 +24,8 @@ std::string Escape(std::string_view raw) {
     const bool starts_list =
         i == first_word_end && (rest.starts_with(". ") || rest.starts_with(") ") ||
                                 (i == 0 && absl::StrContains("+-=", rest[0])));
-    const bool starts_link = rest.starts_with("://") || (rest[0] == '.' && escaped.ends_with("www"));
+    const bool starts_link =
+        rest.starts_with("://") || (rest[0] == '.' && escaped.ends_with("www"));
     if (starts_list || starts_link || absl::StrContains(R"(\`*_[]<>|&~#$@)", rest[0])) {
       escaped += '\\';
     }
@@ -39,7 +40,9 @@ std::string Fenced(std::string_view text) {
   return absl::StrCat(fence, "\n", text, text.ends_with('\n') ? "" : "\n", fence, "\n");
 }
 
-std::string Write(const Heading& heading) { return absl::StrCat("## ", Escape(heading.text), "\n"); }
+std::string Write(const Heading& heading) {
+  return absl::StrCat("## ", Escape(heading.text), "\n");
+}
 
 std::string Write(const Paragraph& paragraph) {
   const std::string_view mark = paragraph.tone >= Tone::kGood ? "**" : "";

@@ -32,8 +32,14 @@ struct Fill {
   std::string_view glyph;
   std::string_view style;
 };
-constexpr auto kFills = std::to_array<Fill>(
-    {{"█", "34"}, {"▓", "32"}, {"▒", "33"}, {"░", "35"}, {"▚", "36"}, {"▄", "37"}, {"▀", "94"}, {"≡", "92"}});
+constexpr auto kFills = std::to_array<Fill>({{"█", "34"},
+                                             {"▓", "32"},
+                                             {"▒", "33"},
+                                             {"░", "35"},
+                                             {"▚", "36"},
+                                             {"▄", "37"},
+                                             {"▀", "94"},
+                                             {"≡", "92"}});
 
 size_t Width(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0U) != 0x80U; });
@@ -159,7 +165,8 @@ class TextWriter {
       bytes += std::max(static_cast<double>(segment.bytes), 0.0);
       text += Cells(LegendIndex(legend, segment.label), advance_to(bytes));
     }
-    text += Styled(Repeat("·", advance_to(std::max(static_cast<double>(bar.capacity), 0.0))), kFaint);
+    text +=
+        Styled(Repeat("·", advance_to(std::max(static_cast<double>(bar.capacity), 0.0))), kFaint);
     return text + Repeat(" ", advance_to(scale));
   }
 

@@ -13,7 +13,8 @@ namespace {
 TEST(Json, ReadsFilesAsPeopleSaveThem) {
   ASSERT_OK_AND_ASSIGN(
       const auto document,
-      JsonDocument::Parse("\xEF\xBB\xBF{\"a\": 4096.0,\r\n \"b\": Infinity, \"c\": null}\r\n", "f"));
+      JsonDocument::Parse("\xEF\xBB\xBF{\"a\": 4096.0,\r\n \"b\": Infinity, \"c\": null}\r\n",
+                          "f"));
   EXPECT_THAT(document.root()["a"].Int(), IsOkAndHolds(4096));
   EXPECT_THAT(document.root()["b"].Double(), IsOkAndHolds(std::numeric_limits<double>::infinity()));
   EXPECT_THAT(document.root()["c"].IntOr(7), IsOkAndHolds(7));
@@ -22,8 +23,9 @@ TEST(Json, ReadsFilesAsPeopleSaveThem) {
 }
 
 TEST(Json, ErrorsNameFileKeyAndValue) {
-  ASSERT_OK_AND_ASSIGN(const auto document,
-                       JsonDocument::Parse(R"({"text": {"sizes": [1, -2, 0.5, 1e30, "9G"]}})", "f"));
+  ASSERT_OK_AND_ASSIGN(
+      const auto document,
+      JsonDocument::Parse(R"({"text": {"sizes": [1, -2, 0.5, 1e30, "9G"]}})", "f"));
   const JsonNode sizes = document.root()["text"]["sizes"];
   EXPECT_THAT(sizes[1].Int(1), IsBadInput("f: text.sizes[1] is -2: it must be at least 1"));
   EXPECT_THAT(sizes[2].Int(), IsBadInput("sizes[2] is 0.5: expected a whole number"));
@@ -33,7 +35,9 @@ TEST(Json, ErrorsNameFileKeyAndValue) {
 }
 
 TEST(Json, SaysWhatAFileIsInstead) {
-  const auto parse = [](const std::string& text) { return JsonDocument::Parse(text, "f").status(); };
+  const auto parse = [](const std::string& text) {
+    return JsonDocument::Parse(text, "f").status();
+  };
   EXPECT_THAT(parse(" \n"), IsBadInput("f: empty"));
   EXPECT_THAT(parse("<!doctype html>"), IsBadInput("web page"));
   EXPECT_THAT(parse("version https://git-lfs.github.com/spec/v1\n"), IsBadInput("Git LFS"));
@@ -55,8 +59,8 @@ TEST(Json, OwnFormatsRefuseUnknownKeysAndVersions) {
 }
 
 TEST(Json, WritesShortestNumbersAndValidText) {
-  const boost::json::value value = {
-      {"a", {14.53, 2.0, std::numeric_limits<double>::infinity()}}, {"b", "\"é\n\xFF"}};
+  const boost::json::value value = {{"a", {14.53, 2.0, std::numeric_limits<double>::infinity()}},
+                                    {"b", "\"é\n\xFF"}};
   EXPECT_EQ(ToJsonText(value), R"({"a":[14.53,2.0,null],"b":"\"é\n"})");
   EXPECT_EQ(ToJsonText(value, true), "{\n  \"a\": [14.53, 2.0, null],\n  \"b\": \"\\\"é\\n\"\n}");
 }

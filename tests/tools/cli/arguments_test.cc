@@ -37,9 +37,9 @@ TEST(Arguments, MistakesAreNamed) {
 }
 
 TEST(Arguments, OtherFlagsKeepTheirValuesAndOrder) {
-  EXPECT_THAT(Parse({"--port", "80", "--quiet", "--model", "m", "--names", "a", "", "--x=1"}, true),
-              IsOkAndHolds(
-                  R"({"model":"m","others":["--port","80","--quiet","--names","a","","--x=1"]})"));
+  EXPECT_THAT(
+      Parse({"--port", "80", "--quiet", "--model", "m", "--names", "a", "", "--x=1"}, true),
+      IsOkAndHolds(R"({"model":"m","others":["--port","80","--quiet","--names","a","","--x=1"]})"));
 }
 
 TEST(Arguments, HelpListsFlags) {
