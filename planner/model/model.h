@@ -52,6 +52,8 @@ class Model {
   const std::string& hub_id() const;
   // The config's, even if the family is unknown. Empty if there is none.
   const std::string& model_type() const;
+  // Likewise `tie_word_embeddings`, where the config has it.
+  std::optional<bool> declared_tie() const;
   const std::optional<NamedText>& config() const;
   // Null unless headers were read.
   const Checkpoint* checkpoint() const;

@@ -1,0 +1,123 @@
+#include "planner/model/model.h"
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "planner/inventory/build_inventory.h"
+#include "planner/inventory/inventory.h"
+#include "planner/model/scheme.h"
+#include "planner/model/scheme_readers.h"
+#include "planner/model/stored_quantization.h"
+#include "planner/spec/family.h"
+#include "quant/base/json.h"
+#include "quant/base/status_macros.h"
+#include "quant/layout/dtype.h"
+
+namespace blockfit {
+
+struct Model::State {
+  absl::Status ReadConfig(const NamedText& text);
+
+  ModelFiles files;
+  std::string model_type;
+  std::optional<bool> declared_tie;
+  absl::StatusOr<Inventory> inventory;
+  // Empty if the model is not quantized.
+  std::optional<absl::StatusOr<StoredQuantization>> stored;
+};
+
+namespace {
+
+absl::StatusOr<FamilyCatalog> ReadFamilies(const ModelFiles& files) {
+  FamilyCatalog families;
+  for (const NamedText& file : files.families) {
+    ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(file.text, file.name));
+    RETURN_IF_ERROR(families.Add(document));
+  }
+  return families;
+}
+
+absl::StatusOr<StoredQuantization> ReadStored(const Declaration& declaration,
+                                              const absl::StatusOr<Inventory>& inventory) {
+  RETURN_IF_ERROR(inventory.status());
+  ASSIGN_OR_RETURN(const Scheme scheme,
+                   ReadScheme(declaration, inventory->dtype.value_or(Dtype::kBfloat16)));
+  return ApplyScheme(scheme, *inventory);
+}
+
+}  // namespace
+
+absl::Status Model::State::ReadConfig(const NamedText& text) {
+  ASSIGN_OR_RETURN(const FamilyCatalog families, ReadFamilies(files));
+  ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(text.text, text.name));
+  const JsonNode config = document.root();
+  inventory = BuildInventory(config, families);
+  const bool unknown =
+      absl::IsNotFound(inventory.status()) || absl::IsUnimplemented(inventory.status());
+  if (!unknown || files.checkpoint == nullptr) RETURN_IF_ERROR(inventory.status());
+
+  model_type = config["model_type"].String().value_or("");
+  if (const absl::StatusOr<bool> tied = config["tie_word_embeddings"].Bool(); tied.ok()) {
+    declared_tie = *tied;
+  }
+  std::optional<JsonDocument> side_file;
+  if (files.quant_config) {
+    ASSIGN_OR_RETURN(side_file,
+                     JsonDocument::Parse(files.quant_config->text, files.quant_config->name));
+  }
+  if (const std::optional<Declaration> declaration =
+          FindDeclaration(config, side_file ? side_file->root() : JsonNode())) {
+    stored = ReadStored(*declaration, inventory);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> Model::Create(ModelFiles files) {
+  auto state = std::make_shared<State>();
+  state->files = std::move(files);
+  if (const std::optional<NamedText>& config = state->files.config) {
+    RETURN_IF_ERROR(state->ReadConfig(*config));
+  } else {
+    state->inventory = absl::NotFoundError(absl::StrCat(
+        state->files.name, " has no config.json, which gives the layers and their cache"));
+    if (state->files.checkpoint == nullptr) return state->inventory.status();
+  }
+  return Model(std::move(state));
+}
+
+absl::StatusOr<Model> Model::FromConfig(std::string_view text, std::string_view name) {
+  ModelFiles files;
+  files.name = name;
+  files.config = NamedText{std::string(name), std::string(text)};
+  return Create(std::move(files));
+}
+
+Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+const std::string& Model::name() const { return state_->files.name; }
+const std::string& Model::hub_id() const { return state_->files.hub_id; }
+const std::string& Model::model_type() const { return state_->model_type; }
+std::optional<bool> Model::declared_tie() const { return state_->declared_tie; }
+const std::optional<NamedText>& Model::config() const { return state_->files.config; }
+const Checkpoint* Model::checkpoint() const { return state_->files.checkpoint.get(); }
+bool Model::is_quantized() const { return state_->stored.has_value(); }
+
+absl::StatusOr<const Inventory*> Model::inventory() const {
+  RETURN_IF_ERROR(state_->inventory.status());
+  return &*state_->inventory;
+}
+
+absl::StatusOr<const StoredQuantization*> Model::stored_quantization() const {
+  const std::optional<absl::StatusOr<StoredQuantization>>& stored = state_->stored;
+  if (!stored) return nullptr;
+  RETURN_IF_ERROR(stored->status());
+  return &**stored;
+}
+
+}  // namespace blockfit

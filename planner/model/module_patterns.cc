@@ -1,0 +1,179 @@
+#include "planner/model/module_patterns.h"
+
+#include <fnmatch.h>
+
+#include <cstddef>
+#include <exception>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "boost/regex.hpp"
+#include "quant/base/status_macros.h"
+
+namespace blockfit {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+std::string_view StripWrappers(std::string_view name) {
+  while (absl::ConsumePrefix(&name, "model.") ||
+         absl::ConsumePrefix(&name, "language_model.") ||
+         absl::ConsumePrefix(&name, "backbone.")) {
+  }
+  return name;
+}
+
+// transformers 5 also dropped a level inside CLIP and SigLIP towers.
+std::string Canonical(std::string_view name) {
+  constexpr std::string_view kInner = ".vision_model.";
+  std::string canonical(StripWrappers(name));
+  if (const size_t at = canonical.find(kInner); at != kNone) {
+    canonical.erase(at, kInner.size() - 1);
+  }
+  return canonical;
+}
+
+// Whether a number follows "experts", other than one in a name such as "w1".
+bool NumbersExperts(std::string_view pattern) {
+  const size_t start = pattern.find("experts");
+  if (start == kNone) return false;
+  for (size_t i = start + 1; i < pattern.size(); ++i) {
+    if (absl::ascii_isdigit(static_cast<unsigned char>(pattern[i])) &&
+        !absl::ascii_isalpha(static_cast<unsigned char>(pattern[i - 1]))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The longest run of `name`'s leading components that is in `table`.
+template <typename Table>
+std::optional<int> FindLeading(const Table& table, std::string_view name) {
+  while (!table.empty()) {
+    if (const auto found = table.find(name); found != table.end()) {
+      return found->second;
+    }
+    const size_t dot = name.rfind('.');
+    if (dot == kNone) break;
+    name = name.substr(0, dot);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax,
+                                 int value) {
+  if (pattern.empty()) return absl::OkStatus();
+  empty_ = false;
+  names_experts_ = names_experts_ || NumbersExperts(pattern);
+  if (syntax == PatternSyntax::kRegex ||
+      (syntax == PatternSyntax::kPath &&
+       pattern.find_first_of("\\^$|?+([{") != kNone)) {
+    return AddRegex(pattern, value);
+  }
+  absl::ConsumeSuffix(&pattern, ".weight");
+  const bool wrapped = StripWrappers(pattern).size() < pattern.size();
+  if (absl::StrContains(pattern, '*')) {
+    AddGlob(syntax == PatternSyntax::kGlob
+                ? std::string(pattern)
+                : absl::StrReplaceAll(absl::StrCat(pattern, "*"),
+                                      {{".*.", ".*."}, {".*", "*"}}),
+            value);
+  } else if (syntax == PatternSyntax::kSubstring && !wrapped) {
+    AddGlob(absl::StrCat("*", pattern, "*"), value);
+  } else {
+    absl::ConsumeSuffix(&pattern, ".");
+    // An outer wrapper alone is gone from the canonical names.
+    if (StripWrappers(absl::StrCat(pattern, ".")).empty()) {
+      AddGlob(absl::StrCat("*", pattern, ".*"), value);
+    } else {
+      const bool rooted = wrapped || syntax == PatternSyntax::kGlob;
+      (rooted ? rooted_ : floating_).try_emplace(Canonical(pattern), value);
+    }
+  }
+  return absl::OkStatus();
+}
+
+void ModulePatterns::AddGlob(std::string_view pattern, int value) {
+  std::string canonical = Canonical(pattern);
+  // "model.language_model.*" must not become "*", which towers would match.
+  if (canonical.starts_with('*')) canonical = pattern;
+  if (canonical.find('*') == canonical.size() - 1 &&
+      !StripWrappers(absl::StrCat(canonical.substr(0, canonical.size() - 1),
+                                  canonical.ends_with(".*") ? "" : "."))
+           .empty()) {
+    canonical.pop_back();
+    prefix_lengths_.insert(canonical.size());
+    prefixes_.try_emplace(std::move(canonical), value);
+    return;
+  }
+  scanned_.emplace_back(
+      [glob = std::move(canonical)](std::string_view full,
+                                    std::string_view name) {
+        return fnmatch(glob.c_str(), std::string(name).c_str(), 0) == 0 ||
+               fnmatch(glob.c_str(), std::string(full).c_str(), 0) == 0;
+      },
+      value);
+}
+
+absl::Status ModulePatterns::AddRegex(std::string_view pattern, int value) {
+  boost::regex regex(pattern.begin(), pattern.end(),
+                     boost::regex::perl | boost::regex::nosubs |
+                         boost::regex::no_except);
+  if (regex.status() != 0) {
+    return absl::InvalidArgumentError("is not a valid regular expression");
+  }
+  scanned_.emplace_back(
+      [regex = std::move(regex)](std::string_view full,
+                                 std::string_view) -> absl::StatusOr<bool> {
+        try {
+          return boost::regex_search(full.begin(), full.end(), regex,
+                                     boost::match_continuous);
+        } catch (const std::exception&) {
+          return absl::InvalidArgumentError(absl::StrCat(
+              "the pattern \"", regex.str(), "\" takes too long to match"));
+        }
+      },
+      value);
+  return absl::OkStatus();
+}
+
+std::optional<int> ModulePatterns::FindHashed(std::string_view name) const {
+  if (const auto found = FindLeading(rooted_, name)) return found;
+  for (std::string_view rest = name; !floating_.empty();) {
+    if (const auto found = FindLeading(floating_, rest)) return found;
+    const size_t dot = rest.find('.');
+    if (dot == kNone) break;
+    rest.remove_prefix(dot + 1);
+  }
+  for (auto length = prefix_lengths_.lower_bound(name.size());
+       length != prefix_lengths_.end(); ++length) {
+    const auto found = prefixes_.find(name.substr(0, *length));
+    if (found != prefixes_.end()) return found->second;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::optional<int>> ModulePatterns::Find(
+    std::string_view module) const {
+  if (empty_) return std::nullopt;
+  const std::string name = Canonical(module);
+  if (const auto found = FindHashed(name)) return found;
+  for (const auto& [matches, value] : scanned_) {
+    ASSIGN_OR_RETURN(const bool matched, matches(module, name));
+    if (matched) return value;
+  }
+  return std::nullopt;
+}
+
+}  // namespace blockfit
