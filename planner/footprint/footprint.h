@@ -102,6 +102,8 @@ struct Footprint {
     return distinct_blocks[static_cast<size_t>(
         schedule[static_cast<size_t>(index)])];
   }
+  // The checkpoint's own, where it was calibrated for one.
+  Dtype kv_dtype() const { return stored != nullptr ? stored->kv_dtype.value_or(dtype) : dtype; }
   // "none", "nf4", or the stored formats, such as "awq4-g128".
   std::string_view quant_name() const {
     return stored != nullptr ? stored->name : QuantName(quant);
