@@ -8,12 +8,13 @@
 #include "absl/status/statusor.h"
 #include "quant/base/names.h"
 #include "tools/api/question.h"
+#include "tools/api/size/question.h"
 
 namespace blockfit {
 
 std::span<const Question> Questions() {
   static const absl::NoDestructor<std::vector<Question>> kQuestions(std::vector<Question>{
-      // size
+      SizeQuestion(),
 
       // plan
 
