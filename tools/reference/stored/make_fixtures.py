@@ -1,0 +1,226 @@
+#!/usr/bin/env python3
+"""Quantizes tiny models with each scheme's own library, and records what the files hold.
+
+usage: make_fixtures.py OUTPUT.json [CASE_PREFIX...]
+
+Needs torch, transformers, accelerate, bitsandbytes, compressed-tensors, nvidia-modelopt, autoawq and auto-gptq.
+None needs a GPU. With prefixes, only those cases of OUTPUT.json are rewritten.
+"""
+
+import copy
+import importlib.metadata
+import importlib.util
+import json
+import re
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+import transformers
+from safetensors.torch import load_file
+
+Json = dict[str, Any]
+Writer = Callable[[Path], None]
+
+# 640 columns are five groups of 128, which the GEMV layouts must pad.
+DIMENSIONS = {
+    "hidden_size": 256,
+    "intermediate_size": 640,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": 384,
+    "tie_word_embeddings": False,
+}
+DISTRIBUTIONS = {"awq": "autoawq", "auto_gptq": "auto-gptq"}
+FAMILIES: dict[str, Json] = {
+    "llama": {},
+    "qwen2": {},
+    "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 128},
+    "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 64},
+}
+
+
+def tiny_model(family: str = "llama", dtype: torch.dtype = torch.bfloat16) -> Any:
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **DIMENSIONS, **FAMILIES[family])
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+    model.config.architectures = [type(model).__name__]
+    return model
+
+
+def load_source(package: str, path: str) -> ModuleType:
+    """One file of a package whose top level no longer imports beside today's transformers."""
+    sys.modules.setdefault(package, stand_in := ModuleType(package))
+    stand_in.__path__ = [str(importlib.metadata.distribution(DISTRIBUTIONS[package]).locate_file(package))]
+    spec = importlib.util.spec_from_file_location(path, Path(sys.modules[package].__path__[0], path))
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+def save_with_linears(folder: Path, quantization: Json, make: Callable[[torch.nn.Linear], torch.nn.Module]) -> None:
+    """Saves a model whose blocks hold the library's own quantized layers."""
+    model = tiny_model("qwen2", torch.float16)
+    for name, module in list(model.model.layers.named_modules()):
+        if isinstance(module, torch.nn.Linear):
+            model.model.layers.set_submodule(name, make(module))
+    model.config.quantization_config = quantization
+    model.save_pretrained(folder)
+
+
+def write_bitsandbytes(options: Json, folder: Path) -> None:
+    tiny_model().save_pretrained(folder / "source")
+    config = transformers.BitsAndBytesConfig(**options)
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder / "source", quantization_config=config, device_map="cpu"
+    )
+    model.save_pretrained(folder)
+
+
+def write_awq(version: str, group_size: int, folder: Path) -> None:
+    name = {"gemm": "WQLinear_GEMM", "gemv": "WQLinear_GEMV", "gemv_fast": "WQLinear_GEMVFast"}[version]
+    layer = getattr(load_source("awq", f"modules/linear/{version}.py"), name)
+    config = {"quant_method": "awq", "bits": 4, "group_size": group_size, "zero_point": True, "version": version}
+    save_with_linears(folder, config, lambda linear: layer.from_linear(linear, 4, group_size, init_only=True))
+
+
+def write_gptq(bits: int, group_size: int, folder: Path) -> None:
+    layer = load_source("auto_gptq", "nn_modules/qlinear/qlinear_cuda_old.py").QuantLinear
+    config = {"quant_method": "gptq", "bits": bits, "group_size": group_size, "sym": True, "desc_act": False}
+    save_with_linears(
+        folder, config, lambda old: layer(bits, group_size, old.in_features, old.out_features, old.bias is not None)
+    )
+
+
+def write_compressed_tensors(config: Json, folder: Path) -> None:
+    from compressed_tensors import ModelCompressor
+    from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
+
+    model = tiny_model()
+    apply_quantization_config(model, QuantizationConfig.model_validate({"ignore": ["lm_head"], **config}))
+    for name, parameter in model.named_parameters():  # In place of calibration.
+        if name.endswith("_scale"):
+            parameter.data.fill_(1)
+        elif name.endswith("_g_idx"):
+            parameter.data.zero_()
+    compressor = ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    model.save_pretrained(folder)
+    compressor.update_config(str(folder))
+
+
+def write_modelopt(recipe: str, family: str, mixed: bool, folder: Path) -> None:
+    import modelopt.torch.quantization as mtq
+    from modelopt.torch.export import export_hf_checkpoint
+
+    config = copy.deepcopy(getattr(mtq, recipe))
+    if mixed:
+        fp8 = {"num_bits": (4, 3), "axis": None}
+        config["quant_cfg"] += [
+            {"quantizer_name": f"*self_attn*{kind}_quantizer", "cfg": fp8} for kind in ("weight", "input")
+        ]
+        config["quant_cfg"] += [{"quantizer_name": "*layers.1.mlp*", "enable": False}, *mtq.FP8_KV_CFG["quant_cfg"]]
+    model = mtq.quantize(tiny_model(family), config, lambda model: model(torch.arange(64)[None]))
+    export_hf_checkpoint(model, export_dir=folder)
+
+
+def write_fp8(options: Json, family: str, folder: Path) -> None:
+    """transformers quantizes to FP8 only on a GPU, but builds and saves the layers anywhere."""
+    from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
+
+    model = tiny_model(family)
+    config = transformers.FineGrainedFP8Config(**options)
+    replace_with_fp8_linear(model, config.modules_to_not_convert or ["lm_head"], config, pre_quantized=True)
+    model.config.quantization_config = config.to_dict()
+    model.to_empty(device="cpu").save_pretrained(folder)
+
+
+def cases() -> Iterator[tuple[str, str, Writer]]:
+    """Each case's name, the library that writes it, and how."""
+    nf4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}
+    for name, options in {
+        "nf4-nested": {**nf4, "bnb_4bit_use_double_quant": True},
+        "nf4": {**nf4, "bnb_4bit_quant_storage": "bfloat16"},
+        "fp4": {"load_in_4bit": True},
+        "int8": {"load_in_8bit": True},
+        "skip": {**nf4, "llm_int8_skip_modules": ["down_proj", "model.layers.1.self_attn"]},
+    }.items():
+        yield f"bnb-{name}", "bitsandbytes", partial(write_bitsandbytes, options)
+    for version, group in (("gemm", 128), ("gemm", -1), ("gemv", 128), ("gemv", 32), ("gemv_fast", 64)):
+        yield f"awq-{version}-g{group}", "autoawq", partial(write_awq, version, group)
+    for bits, group in ((4, 128), (3, 32), (8, -1), (2, 64)):
+        yield f"gptq-{bits}-g{group}", "auto-gptq", partial(write_gptq, bits, group)
+
+    presets = "FP8 FP8_DYNAMIC FP8_BLOCK W8A8 W8A16 W4A16 W4A16_ASYM W4A8 NVFP4 NVFP4A16 MXFP4 MXFP8"
+    configs: dict[str, Json] = {preset: {"config_groups": {preset: ["Linear"]}} for preset in presets.split()}
+    int8 = {"num_bits": 8, "type": "int", "strategy": "tensor"}
+    configs["static-asymmetric"] = {
+        "config_groups": {
+            "group_0": {"targets": ["Linear"], "weights": int8, "input_activations": {**int8, "symmetric": False}}
+        }
+    }
+    configs["mixed"] = {
+        "config_groups": {"FP8_DYNAMIC": ["re:.*self_attn.*"], "W4A16": ["Linear"]},
+        "ignore": ["model.layers.0.mlp.up_proj", r"re:.*\.1\.self_attn\.[qk]_proj$"],
+        "kv_cache_scheme": {"num_bits": 8, "type": "float", "strategy": "tensor"},
+    }
+    for name, config in configs.items():
+        yield f"ct-{name}", "compressed-tensors", partial(write_compressed_tensors, config)
+
+    for recipe in (
+        "FP8_DEFAULT FP8_PER_CHANNEL_PER_TOKEN FP8_2D_BLOCKWISE_WEIGHT_ONLY NVFP4_DEFAULT W4A16_NVFP4 MXFP8_DEFAULT INT8_WEIGHT_ONLY W4A8_NVFP4_FP8 W4A8_MXFP4_FP8 MXFP4_DEFAULT"
+    ).split():
+        yield f"modelopt-{recipe}", "nvidia-modelopt", partial(write_modelopt, f"{recipe}_CFG", "llama", False)
+    yield "modelopt-mixed", "nvidia-modelopt", partial(write_modelopt, "NVFP4_DEFAULT_CFG", "llama", True)
+    yield "modelopt-moe", "nvidia-modelopt", partial(write_modelopt, "NVFP4_DEFAULT_CFG", "qwen3_moe", False)
+
+    yield "fp8-block", "transformers", partial(write_fp8, {}, "llama")
+    yield "fp8-moe", "transformers", partial(write_fp8, {}, "qwen3_moe")
+    static = {"weight_block_size": None, "activation_scheme": "static"}
+    yield "fp8-tensor", "transformers", partial(write_fp8, static, "llama")
+
+
+def record(folder: Path) -> Json:
+    """The configs, and the bytes of each block (by index) and of the rest (under "other")."""
+    sizes: Counter[str] = Counter()
+    for name, tensor in load_file(folder / "model.safetensors").items():
+        block = re.match(r"model\.layers\.(\d+)\.", name)
+        if ".quant_state." in name:
+            # This text is not kept in memory, but the float32 offset that it holds is.
+            size = 4 if b"nested_offset" in tensor.numpy().tobytes() else 0
+        elif name.endswith((".weight_format", ".k_scale", ".v_scale")):
+            size = 0  # A version number, and the scales of the cache.
+        else:
+            size = tensor.nbytes
+        sizes[block[1] if block else "other"] += size
+    result = {"config": json.loads((folder / "config.json").read_text())}
+    if (side_file := folder / "hf_quant_config.json").exists():
+        result["hf_quant_config"] = json.loads(side_file.read_text())
+    other = sizes.pop("other")
+    return {**result, "block_bytes": [sizes[index] for index in sorted(sizes)], "other_bytes": other}
+
+
+def main() -> None:
+    output, prefixes = Path(sys.argv[1]), tuple(sys.argv[2:])
+    results = json.loads(output.read_text()) if prefixes else {}
+    for name, library, write in cases():
+        if not prefixes or name.startswith(prefixes):
+            with tempfile.TemporaryDirectory() as folder:
+                print(name)
+                write(Path(folder))
+                writer = f"{library} {importlib.metadata.version(library)}"
+                results[name] = {"writer": writer, **record(Path(folder))}
+    lines = (f"{json.dumps(name)}: {json.dumps(case, separators=(',', ':'))}" for name, case in results.items())
+    output.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
