@@ -1,6 +1,7 @@
 #ifndef BLOCKFIT_TOOLS_API_QUESTION_H_
 #define BLOCKFIT_TOOLS_API_QUESTION_H_
 
+#include <any>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -30,6 +31,8 @@ struct Answer {
   std::function<report::Document()> to_document;
   // Why `--check` fails, in a sentence; empty if it passes.
   std::string check_failure;
+  // The typed result, for front ends that build on it; empty where none does.
+  std::any result;
 };
 
 enum class ModelUse : uint8_t { kNone, kOptional, kRequired };

@@ -51,7 +51,8 @@ def blockfit_plugin(name, linkopts = [], **kwargs):
     blockfit_binary(
         name = name,
         linkshared = True,
-        linkopts = linkopts + ["-Wl,--version-script=$(location %s)" % script, "-Wl,-z,defs"],
+        # The host, such as Python, may have loaded an older libstdc++ first.
+        linkopts = linkopts + ["-Wl,--version-script=$(location %s)" % script, "-Wl,-z,defs", "-l:libstdc++.a"],
         additional_linker_inputs = [script],
         **kwargs
     )
