@@ -30,8 +30,7 @@ std::optional<double> BytesPerParameter(const Footprint& footprint) {
 
 absl::StatusOr<int64_t> FlatSize(int64_t parameters, double width, double eps) {
   // Halves go to even, as in Python's round().
-  const double size =
-      std::nearbyint(static_cast<double>(parameters) * width * (1 + eps));
+  const double size = std::nearbyint(static_cast<double>(parameters) * width * (1 + eps));
   if (size >= 0x1p63) {
     return absl::OutOfRangeError(
         absl::StrCat("with eps ", eps, ", a block's budget overflows 64 bits"));
@@ -41,8 +40,8 @@ absl::StatusOr<int64_t> FlatSize(int64_t parameters, double width, double eps) {
 
 }  // namespace
 
-absl::StatusOr<std::optional<BlockBudget>> PetalsBudget(
-    const Footprint& footprint, const BlockFootprint& block, double eps) {
+absl::StatusOr<std::optional<BlockBudget>> PetalsBudget(const Footprint& footprint,
+                                                        const BlockFootprint& block, double eps) {
   if (!std::isfinite(eps) || eps < 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("eps is ", eps, ", but must be 0 or more, such as 0.01"));
@@ -52,8 +51,7 @@ absl::StatusOr<std::optional<BlockBudget>> PetalsBudget(
   const Dtype on_disk = ResolveDtype(std::nullopt, footprint.inventory->dtype);
   BlockBudget budget;
   ASSIGN_OR_RETURN(budget.memory, FlatSize(block.parameters, *width, eps));
-  ASSIGN_OR_RETURN(budget.disk,
-                   FlatSize(block.parameters, Width(on_disk), eps));
+  ASSIGN_OR_RETURN(budget.disk, FlatSize(block.parameters, Width(on_disk), eps));
   return budget;
 }
 

@@ -24,9 +24,9 @@ struct BlockBudget {
 // round(parameters x bytes each x (1 + eps)), with Petals' order of operations
 // and rounding. Empty for formats that Petals lacks: all but none, int8 and
 // nf4. Fails if `eps` is negative or not finite, or on overflow.
-absl::StatusOr<std::optional<BlockBudget>> PetalsBudget(
-    const Footprint& footprint, const BlockFootprint& block,
-    double eps = kDefaultEps);
+absl::StatusOr<std::optional<BlockBudget>> PetalsBudget(const Footprint& footprint,
+                                                        const BlockFootprint& block,
+                                                        double eps = kDefaultEps);
 
 }  // namespace blockfit
 

@@ -35,18 +35,16 @@ WeightFormat RequestedFormat(const FormatRequest& request, Dtype dtype) {
 }
 
 absl::Status CheckRequest(const FormatRequest& request) {
-  if ((request.fp8_transpose || request.fp8_high_precision) &&
-      request.quant != Quant::kFp8) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "a cached transpose and high-precision weights need quant fp8, not ",
-        QuantName(request.quant)));
+  if ((request.fp8_transpose || request.fp8_high_precision) && request.quant != Quant::kFp8) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a cached transpose and high-precision weights need quant fp8, not ",
+                     QuantName(request.quant)));
   }
-  if (request.dtype &&
-      (!IsFloating(*request.dtype) || DtypeBits(*request.dtype) < 16)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "dtype ", DtypeName(*request.dtype),
-        " cannot hold unquantized weights: use float16, bfloat16, float32 or "
-        "float64, and choose a smaller format with quant"));
+  if (request.dtype && (!IsFloating(*request.dtype) || DtypeBits(*request.dtype) < 16)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("dtype ", DtypeName(*request.dtype),
+                     " cannot hold unquantized weights: use float16, bfloat16, float32 or "
+                     "float64, and choose a smaller format with quant"));
   }
   return absl::OkStatus();
 }
@@ -57,16 +55,13 @@ class GroupBuilder {
   explicit GroupBuilder(Dtype dtype) : dtype_(dtype) {}
 
   // `weights` names the quantized tensors; all else is in the dtype.
-  GroupFootprint Stored(const std::vector<TensorSpec>& tensors,
-                        const StoredWeights& weights) {
+  GroupFootprint Stored(const std::vector<TensorSpec>& tensors, const StoredWeights& weights) {
     GroupFootprint group;
     group.tensors.reserve(tensors.size());
     auto weight = weights.begin();
     for (size_t index = 0; index < tensors.size(); ++index) {
       int64_t plain = tensors[index].count;
-      for (; weight != weights.end() &&
-             static_cast<size_t>(weight->tensor) == index;
-           ++weight) {
+      for (; weight != weights.end() && static_cast<size_t>(weight->tensor) == index; ++weight) {
         Add(tensors[index], weight->format, weight->count, group);
         plain -= weight->count;
       }
@@ -75,16 +70,15 @@ class GroupBuilder {
     return group;
   }
 
-  GroupFootprint Requested(const std::vector<TensorSpec>& tensors,
-                           const FormatRequest& request) {
+  GroupFootprint Requested(const std::vector<TensorSpec>& tensors, const FormatRequest& request) {
     const WeightFormat format = RequestedFormat(request, dtype_);
     GroupFootprint group;
     group.tensors.reserve(tensors.size());
     for (const TensorSpec& tensor : tensors) {
-      const bool routing = tensor.role == TensorRole::kRouter ||
-                           tensor.role == TensorRole::kRoutedExpert;
-      const bool converted = tensor.kind == TensorKind::kLinear &&
-                             (request.quantize_experts || !routing);
+      const bool routing =
+          tensor.role == TensorRole::kRouter || tensor.role == TensorRole::kRoutedExpert;
+      const bool converted =
+          tensor.kind == TensorKind::kLinear && (request.quantize_experts || !routing);
       Add(tensor, converted ? format : Plain(tensor), tensor.count, group);
     }
     return group;
@@ -103,8 +97,7 @@ class GroupBuilder {
   void Add(const TensorSpec& spec, const WeightFormat& format, int64_t count,
            GroupFootprint& group) {
     TensorFootprint& tensor = group.tensors.emplace_back(&spec, format, count);
-    const int64_t whole =
-        spec.shard_axis ? spec.shape[static_cast<size_t>(*spec.shard_axis)] : 0;
+    const int64_t whole = spec.shard_axis ? spec.shape[static_cast<size_t>(*spec.shard_axis)] : 0;
     tensor.bytes = ShardBytes(tensor, whole).total();
     if (spec.kind == TensorKind::kBuffer) {
       Accumulate(tensor.bytes, group.buffer_bytes);
@@ -126,29 +119,23 @@ void AddStoredGroups(GroupBuilder& builder, Footprint& footprint) {
   for (const StoredBlock& variant : stored.distinct_blocks) {
     const BlockInventory& block =
         inventory.distinct_blocks[static_cast<size_t>(variant.inventory_block)];
-    footprint.distinct_blocks.push_back(
-        {builder.Stored(block.tensors, variant.weights), &block});
+    footprint.distinct_blocks.push_back({builder.Stored(block.tensors, variant.weights), &block});
   }
-  footprint.before_blocks =
-      builder.Stored(inventory.before_blocks, stored.before_blocks);
-  footprint.after_blocks =
-      builder.Stored(inventory.after_blocks, stored.after_blocks);
+  footprint.before_blocks = builder.Stored(inventory.before_blocks, stored.before_blocks);
+  footprint.after_blocks = builder.Stored(inventory.after_blocks, stored.after_blocks);
   for (size_t i = 0; i < inventory.towers.size(); ++i) {
-    footprint.towers.push_back(
-        builder.Stored(inventory.towers[i].tensors, stored.towers[i]));
+    footprint.towers.push_back(builder.Stored(inventory.towers[i].tensors, stored.towers[i]));
   }
-  footprint.prediction_layer = builder.Stored(
-      inventory.prediction_layers.block.tensors, stored.prediction_layer);
+  footprint.prediction_layer =
+      builder.Stored(inventory.prediction_layers.block.tensors, stored.prediction_layer);
 }
 
-void AddRequestedGroups(const FormatRequest& request, GroupBuilder& builder,
-                        Footprint& footprint) {
+void AddRequestedGroups(const FormatRequest& request, GroupBuilder& builder, Footprint& footprint) {
   const Inventory& inventory = *footprint.inventory;
   footprint.schedule = inventory.schedule;
   footprint.distinct_blocks.reserve(inventory.distinct_blocks.size());
   for (const BlockInventory& block : inventory.distinct_blocks) {
-    footprint.distinct_blocks.push_back(
-        {builder.Requested(block.tensors, request), &block});
+    footprint.distinct_blocks.push_back({builder.Requested(block.tensors, request), &block});
   }
   footprint.before_blocks = builder.Stored(inventory.before_blocks, {});
   footprint.after_blocks = builder.Stored(inventory.after_blocks, {});
@@ -178,8 +165,7 @@ void AddTotals(GroupBuilder& builder, Footprint& footprint) {
 WeightBytes ShardBytes(const TensorFootprint& tensor, int64_t extent) {
   const TensorSpec& spec = *tensor.spec;
   const auto held = [&](int axis) {
-    return spec.shard_axis == axis ? extent
-                                   : spec.shape[static_cast<size_t>(axis)];
+    return spec.shard_axis == axis ? extent : spec.shape[static_cast<size_t>(axis)];
   };
   if (!tensor.format.quantized()) {
     int64_t elements = tensor.count;
@@ -190,8 +176,7 @@ WeightBytes ShardBytes(const TensorFootprint& tensor, int64_t extent) {
   }
   const int64_t outputs = held(spec.transposed ? 1 : 0);
   const int64_t inputs = held(spec.transposed ? 0 : 1);
-  const WeightBytes one =
-      BytesOf(tensor.format, CeilDiv(outputs, spec.fused_parts), inputs);
+  const WeightBytes one = BytesOf(tensor.format, CeilDiv(outputs, spec.fused_parts), inputs);
   const int64_t matrices = tensor.count * spec.fused_parts;
   return {.values = matrices * one.values,
           .scales = matrices * one.scales,
@@ -201,8 +186,7 @@ WeightBytes ShardBytes(const TensorFootprint& tensor, int64_t extent) {
           .fixed = matrices * one.fixed};
 }
 
-absl::StatusOr<Footprint> ComputeFootprint(const Model& model,
-                                           const FormatRequest& request) {
+absl::StatusOr<Footprint> ComputeFootprint(const Model& model, const FormatRequest& request) {
   RETURN_IF_ERROR(CheckRequest(request));
   Footprint footprint;
   ASSIGN_OR_RETURN(footprint.inventory, model.inventory());
@@ -219,10 +203,10 @@ absl::StatusOr<Footprint> ComputeFootprint(const Model& model,
   } else {
     AddRequestedGroups(request, builder, footprint);
   }
+  footprint.prediction_shared = builder.Stored(footprint.inventory->prediction_layers.shared, {});
   AddTotals(builder, footprint);
   if (builder.overflowed()) {
-    return absl::OutOfRangeError(
-        absl::StrCat(model.name(), ": its bytes overflow 64 bits"));
+    return absl::OutOfRangeError(absl::StrCat(model.name(), ": its bytes overflow 64 bits"));
   }
   return footprint;
 }

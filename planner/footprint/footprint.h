@@ -24,8 +24,8 @@ namespace blockfit {
 enum class Quant : uint8_t { kAuto, kNone, kInt8, kNf4, kFp8 };
 
 // In the order of the enumerators.
-inline constexpr std::array<std::string_view, 5> kQuantNames = {
-    "auto", "none", "int8", "nf4", "fp8"};
+inline constexpr std::array<std::string_view, 5> kQuantNames = {"auto", "none", "int8", "nf4",
+                                                                "fp8"};
 constexpr std::string_view QuantName(Quant quant) {
   return kQuantNames[static_cast<size_t>(quant)];
 }
@@ -44,8 +44,7 @@ struct FormatRequest {
 
 // Petals' rule: a requested dtype wins; otherwise the config's is used, except
 // that float32 or none becomes bfloat16.
-constexpr Dtype ResolveDtype(std::optional<Dtype> requested,
-                             std::optional<Dtype> declared) {
+constexpr Dtype ResolveDtype(std::optional<Dtype> requested, std::optional<Dtype> declared) {
   if (requested) return *requested;
   return declared && declared != Dtype::kFloat32 ? *declared : Dtype::kBfloat16;
 }
@@ -91,7 +90,8 @@ struct Footprint {
   GroupFootprint before_blocks;
   GroupFootprint after_blocks;
   std::vector<GroupFootprint> towers;
-  GroupFootprint prediction_layer;  // One of them; in no total.
+  GroupFootprint prediction_layer;   // One of them; in no total.
+  GroupFootprint prediction_shared;  // What they have in common; likewise.
 
   int64_t parameters = 0;
   int64_t weight_bytes = 0;  // Of the parameters, a tied head once.
@@ -99,8 +99,7 @@ struct Footprint {
 
   int num_blocks() const { return static_cast<int>(schedule.size()); }
   const BlockFootprint& block(int index) const {
-    return distinct_blocks[static_cast<size_t>(
-        schedule[static_cast<size_t>(index)])];
+    return distinct_blocks[static_cast<size_t>(schedule[static_cast<size_t>(index)])];
   }
   // The checkpoint's own, where it was calibrated for one.
   Dtype kv_dtype() const { return stored != nullptr ? stored->kv_dtype.value_or(dtype) : dtype; }
@@ -112,8 +111,7 @@ struct Footprint {
 
 // Matches no names and takes about a microsecond. Fails if the model has no
 // inventory, or for Quant::kAuto if its stored scheme is unknown.
-absl::StatusOr<Footprint> ComputeFootprint(const Model& model,
-                                           const FormatRequest& request);
+absl::StatusOr<Footprint> ComputeFootprint(const Model& model, const FormatRequest& request);
 
 // What a serving engine keeps for one block and one sequence, on one GPU.
 struct BlockCache {
@@ -125,8 +123,7 @@ struct BlockCache {
   bool operator==(const BlockCache&) const = default;
 };
 
-absl::StatusOr<BlockCache> CacheOf(const BlockInventory& block, Dtype dtype,
-                                   Dtype kv_dtype);
+absl::StatusOr<BlockCache> CacheOf(const BlockInventory& block, Dtype dtype, Dtype kv_dtype);
 
 }  // namespace blockfit
 

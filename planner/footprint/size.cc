@@ -1,6 +1,5 @@
 #include "planner/footprint/size.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -51,6 +50,7 @@ void ListGroup(const GroupFootprint& group, std::string_view prefix, std::string
                     .kind = TensorKindName(spec.kind),
                     .shape = {spec.shape.begin(), spec.shape.end()},
                     .count = tensor.count,
+                    .stacked = spec.stacked,
                     .format = FormatName(tensor.format),
                     .bytes = tensor.bytes});
   }
@@ -70,6 +70,7 @@ std::vector<TensorSize> ListTensors(const Footprint& footprint) {
   ListGroup(footprint.prediction_layer,
             absl::StrCat(footprint.inventory->prediction_layers.prefix, "*."), "prediction", {},
             list);
+  ListGroup(footprint.prediction_shared, "", "prediction", {}, list);
   return list;
 }
 
@@ -94,7 +95,8 @@ absl::Status AddBlocks(const Footprint& footprint, double eps, SizeResult& resul
     size.cache = BlockCache{};
     ASSIGN_OR_RETURN(size.budget, PetalsBudget(footprint, block, eps));
     if (!footprint.inventory->encoder_only) {
-      ASSIGN_OR_RETURN(size.cache, CacheOf(*block.inventory, footprint.dtype, footprint.kv_dtype()));
+      ASSIGN_OR_RETURN(size.cache,
+                       CacheOf(*block.inventory, footprint.dtype, footprint.kv_dtype()));
     }
   }
   result.blocks.reserve(footprint.schedule.size());
@@ -109,10 +111,12 @@ absl::Status AddPrediction(const Footprint& footprint, SizeResult& result) {
   if (layers == 0) return absl::OkStatus();
   PredictionSize& size = result.prediction.emplace(PredictionSize{layers, {}, {}});
   const GroupFootprint& layer = footprint.prediction_layer;
+  const GroupFootprint& shared = footprint.prediction_shared;
   if (layer.tensors.empty()) return absl::OkStatus();
   constexpr std::string_view kWhat = "the size of the prediction layers";
-  ASSIGN_OR_RETURN(size.parameters, (Checked(layer.parameters) * layers).Value(kWhat));
-  ASSIGN_OR_RETURN(size.bytes, (Checked(layer.bytes) * layers).Value(kWhat));
+  ASSIGN_OR_RETURN(size.parameters,
+                   (Checked(layer.parameters) * layers + shared.parameters).Value(kWhat));
+  ASSIGN_OR_RETURN(size.bytes, (Checked(layer.bytes) * layers + shared.bytes).Value(kWhat));
   return absl::OkStatus();
 }
 
@@ -135,11 +139,9 @@ void AddNotes(const Model& model, const FormatRequest& request, const Footprint&
 // Petals and transformers 5 differ on experts, by a factor of up to four.
 absl::Status NoteExperts(const Model& model, FormatRequest request, const Footprint& footprint,
                          SizeResult& result) {
-  const bool has_experts = std::ranges::any_of(
-      footprint.distinct_blocks,
-      [](const BlockFootprint& block) { return block.inventory->feed_forward.experts > 0; });
   const bool bitsandbytes = request.quant == Quant::kInt8 || request.quant == Quant::kNf4;
-  if (!has_experts || !bitsandbytes || !request.quantize_experts) return absl::OkStatus();
+  if (!HasExperts(*footprint.inventory) || !bitsandbytes || !request.quantize_experts)
+    return absl::OkStatus();
   request.quantize_experts = false;
   ASSIGN_OR_RETURN(const Footprint loaded, ComputeFootprint(model, request));
   result.unquantized_experts_bytes = loaded.weight_bytes;
@@ -216,7 +218,8 @@ bool NeedsHeaders(const Model& model, const SizeRequest& request) {
           !model.stored_quantization().ok());
 }
 
-// The tally compares shapes, which a quantized checkpoint does not keep; its bytes still must agree.
+// The tally compares shapes, which a quantized checkpoint does not keep; its bytes still must
+// agree.
 void CompareStoredBytes(const SizeResult& result, CheckpointTally& tally) {
   const int64_t expected = result.weight_bytes + result.buffer_bytes;
   // Libraries add small tensors of their own: cache scales, version numbers, JSON.
@@ -244,11 +247,11 @@ absl::StatusOr<SizeResult> Size(const Model& model, const SizeRequest& request) 
     RETURN_IF_ERROR(SizeFromConfig(model, request, result));
     return result;
   }
-  ASSIGN_OR_RETURN(CheckpointTally tally,
-                   TallyCheckpoint(*model.checkpoint(),
-                                   {.inventory = model.inventory().value_or(nullptr),
-                                    .tied = model.declared_tie(),
-                                    .quantized = model.is_quantized()}));
+  ASSIGN_OR_RETURN(
+      CheckpointTally tally,
+      TallyCheckpoint(*model.checkpoint(), {.inventory = model.inventory().value_or(nullptr),
+                                            .tied = model.declared_tie(),
+                                            .quantized = model.is_quantized()}));
   if (NeedsHeaders(model, request)) {
     RETURN_IF_ERROR(SizeFromHeaders(model, request, tally, result));
   } else {

@@ -59,6 +59,7 @@ struct TensorSize {
   std::string_view kind;  // Likewise.
   std::vector<int64_t> shape;
   int64_t count = 1;
+  bool stacked = false;  // A checkpoint holds the copies as one tensor.
   std::string format;
   int64_t bytes = 0;  // Of all copies in one block.
 };

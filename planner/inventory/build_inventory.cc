@@ -14,6 +14,7 @@
 #include "planner/spec/family.h"
 #include "planner/spec/layer_spec.h"
 #include "planner/spec/model_spec.h"
+#include "planner/towers/towers.h"
 #include "quant/base/checked.h"
 #include "quant/base/json.h"
 #include "quant/base/status_macros.h"
@@ -161,9 +162,8 @@ absl::StatusOr<Inventory> BuildInventory(const JsonNode& config, const FamilyCat
   AddEnds(model, inventory);
   inventory.prediction_layers = BuildPredictionLayers(model, inventory);
   inventory.petals_attention_groups = PetalsAttentionGroups(model, inventory);
-  if (family.Inherited("text").present()) {
-    return config["model_type"].Error("its towers are not modelled", absl::StatusCode::kUnimplemented);
-  }
+  ASSIGN_OR_RETURN(inventory.towers,
+                   BuildTowers(family.Inherited("towers"), config, model.hidden_size));
   if (!IsCountable(inventory)) {
     return (model.largest_size.present() ? model.largest_size : config)
         .Error("the model's size overflows the limit of 2^56 elements");

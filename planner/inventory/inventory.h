@@ -181,6 +181,11 @@ struct TowerInventory {
   std::vector<TensorSpec> tensors;
   int64_t hidden_size = 0;
   int64_t heads = 0;
+  // Encoder positions that are merged into one text token.
+  int64_t patches_per_token = 1;
+  // Text tokens of the largest item that the default processor makes, where that is large enough
+  // to set an engine's peak; otherwise 0.
+  int64_t max_item_tokens = 0;
 };
 
 // Multi-token-prediction layers. Checkpoints store them, but only speculative

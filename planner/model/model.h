@@ -45,8 +45,7 @@ class Model {
   static absl::StatusOr<Model> Create(ModelFiles files);
 
   // A model that has only a config.
-  static absl::StatusOr<Model> FromConfig(std::string_view text,
-                                          std::string_view name = "config");
+  static absl::StatusOr<Model> FromConfig(std::string_view text, std::string_view name = "config");
 
   const std::string& name() const;
   const std::string& hub_id() const;

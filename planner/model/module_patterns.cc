@@ -25,8 +25,7 @@ namespace {
 constexpr size_t kNone = std::string_view::npos;
 
 std::string_view StripWrappers(std::string_view name) {
-  while (absl::ConsumePrefix(&name, "model.") ||
-         absl::ConsumePrefix(&name, "language_model.") ||
+  while (absl::ConsumePrefix(&name, "model.") || absl::ConsumePrefix(&name, "language_model.") ||
          absl::ConsumePrefix(&name, "backbone.")) {
   }
   return name;
@@ -71,14 +70,12 @@ std::optional<int> FindLeading(const Table& table, std::string_view name) {
 
 }  // namespace
 
-absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax,
-                                 int value) {
+absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax, int value) {
   if (pattern.empty()) return absl::OkStatus();
   empty_ = false;
   names_experts_ = names_experts_ || NumbersExperts(pattern);
   if (syntax == PatternSyntax::kRegex ||
-      (syntax == PatternSyntax::kPath &&
-       pattern.find_first_of("\\^$|?+([{") != kNone)) {
+      (syntax == PatternSyntax::kPath && pattern.find_first_of("\\^$|?+([{") != kNone)) {
     return AddRegex(pattern, value);
   }
   absl::ConsumeSuffix(&pattern, ".weight");
@@ -86,8 +83,7 @@ absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax,
   if (absl::StrContains(pattern, '*')) {
     AddGlob(syntax == PatternSyntax::kGlob
                 ? std::string(pattern)
-                : absl::StrReplaceAll(absl::StrCat(pattern, "*"),
-                                      {{".*.", ".*."}, {".*", "*"}}),
+                : absl::StrReplaceAll(absl::StrCat(pattern, "*"), {{".*.", ".*."}, {".*", "*"}}),
             value);
   } else if (syntax == PatternSyntax::kSubstring && !wrapped) {
     AddGlob(absl::StrCat("*", pattern, "*"), value);
@@ -118,8 +114,7 @@ void ModulePatterns::AddGlob(std::string_view pattern, int value) {
     return;
   }
   scanned_.emplace_back(
-      [glob = std::move(canonical)](std::string_view full,
-                                    std::string_view name) {
+      [glob = std::move(canonical)](std::string_view full, std::string_view name) {
         return fnmatch(glob.c_str(), std::string(name).c_str(), 0) == 0 ||
                fnmatch(glob.c_str(), std::string(full).c_str(), 0) == 0;
       },
@@ -128,20 +123,17 @@ void ModulePatterns::AddGlob(std::string_view pattern, int value) {
 
 absl::Status ModulePatterns::AddRegex(std::string_view pattern, int value) {
   boost::regex regex(pattern.begin(), pattern.end(),
-                     boost::regex::perl | boost::regex::nosubs |
-                         boost::regex::no_except);
+                     boost::regex::perl | boost::regex::nosubs | boost::regex::no_except);
   if (regex.status() != 0) {
     return absl::InvalidArgumentError("is not a valid regular expression");
   }
   scanned_.emplace_back(
-      [regex = std::move(regex)](std::string_view full,
-                                 std::string_view) -> absl::StatusOr<bool> {
+      [regex = std::move(regex)](std::string_view full, std::string_view) -> absl::StatusOr<bool> {
         try {
-          return boost::regex_search(full.begin(), full.end(), regex,
-                                     boost::match_continuous);
+          return boost::regex_search(full.begin(), full.end(), regex, boost::match_continuous);
         } catch (const std::exception&) {
-          return absl::InvalidArgumentError(absl::StrCat(
-              "the pattern \"", regex.str(), "\" takes too long to match"));
+          return absl::InvalidArgumentError(
+              absl::StrCat("the pattern \"", regex.str(), "\" takes too long to match"));
         }
       },
       value);
@@ -156,16 +148,15 @@ std::optional<int> ModulePatterns::FindHashed(std::string_view name) const {
     if (dot == kNone) break;
     rest.remove_prefix(dot + 1);
   }
-  for (auto length = prefix_lengths_.lower_bound(name.size());
-       length != prefix_lengths_.end(); ++length) {
+  for (auto length = prefix_lengths_.lower_bound(name.size()); length != prefix_lengths_.end();
+       ++length) {
     const auto found = prefixes_.find(name.substr(0, *length));
     if (found != prefixes_.end()) return found->second;
   }
   return std::nullopt;
 }
 
-absl::StatusOr<std::optional<int>> ModulePatterns::Find(
-    std::string_view module) const {
+absl::StatusOr<std::optional<int>> ModulePatterns::Find(std::string_view module) const {
   if (empty_) return std::nullopt;
   const std::string name = Canonical(module);
   if (const auto found = FindHashed(name)) return found;

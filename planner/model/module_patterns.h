@@ -54,8 +54,7 @@ class ModulePatterns {
  private:
   using Table = absl::flat_hash_map<std::string, int>;
   // Takes a module's full name and the name without wrappers.
-  using Matcher =
-      std::function<absl::StatusOr<bool>(std::string_view, std::string_view)>;
+  using Matcher = std::function<absl::StatusOr<bool>(std::string_view, std::string_view)>;
 
   void AddGlob(std::string_view pattern, int value);
   absl::Status AddRegex(std::string_view pattern, int value);

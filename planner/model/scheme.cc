@@ -32,28 +32,24 @@ enum class Place : uint8_t { kBlock, kOuter, kTower };
 // AWQ and GPTQ pack zero points along the outputs, so they skip a weight whose
 // outputs do not fill a 32-bit word, such as a shared expert's gate.
 bool CanHold(const WeightFormat& format, const TensorSpec& tensor) {
-  const bool packs_outputs =
-      format.layout == Layout::kAwq || format.layout == Layout::kGptq;
+  const bool packs_outputs = format.layout == Layout::kAwq || format.layout == Layout::kGptq;
   return !packs_outputs || tensor.outputs() * format.bits >= 32;
 }
 
 // The name of a module's copy. Stacked experts are named as the libraries name
 // them after taking them apart.
-std::string ModuleName(std::string_view prefix, const TensorSpec& tensor,
-                       int64_t copy) {
+std::string ModuleName(std::string_view prefix, const TensorSpec& tensor, int64_t copy) {
   const std::string_view name = absl::StripSuffix(tensor.name, ".weight");
   if (tensor.count == 1 && !absl::StrContains(name, kCopyPlaceholder)) {
     return absl::StrCat(prefix, name);
   }
   const std::string number = absl::StrCat(copy);
   if (!tensor.stacked) {
-    return absl::StrCat(
-        prefix, absl::StrReplaceAll(name, {{kCopyPlaceholder, number}}));
+    return absl::StrCat(prefix, absl::StrReplaceAll(name, {{kCopyPlaceholder, number}}));
   }
   const size_t leaf = name.rfind('.') + 1;
-  return absl::StrCat(
-      prefix, name.substr(0, leaf), number, ".",
-      name.substr(leaf) == "gate_up_proj" ? "gate_proj" : name.substr(leaf));
+  return absl::StrCat(prefix, name.substr(0, leaf), number, ".",
+                      name.substr(leaf) == "gate_up_proj" ? "gate_proj" : name.substr(leaf));
 }
 
 class Resolver {
@@ -61,9 +57,7 @@ class Resolver {
   explicit Resolver(const Scheme& scheme) : scheme_(scheme) {}
 
   // Without patterns, equal blocks get equal formats.
-  bool reads_names() const {
-    return !scheme_.ignored.empty() || !scheme_.targets.empty();
-  }
+  bool reads_names() const { return !scheme_.ignored.empty() || !scheme_.targets.empty(); }
 
   absl::StatusOr<StoredWeights> Resolve(const std::vector<TensorSpec>& tensors,
                                         std::string_view prefix, Place place) {
@@ -74,11 +68,9 @@ class Resolver {
       if (!IsCandidate(tensor)) continue;
       const int64_t names = CopiesMayDiffer(tensor) ? tensor.count : 1;
       for (int64_t copy = 0; copy < names; ++copy) {
-        ASSIGN_OR_RETURN(const WeightFormat format,
-                         FormatOf(tensor, prefix, copy, place));
+        ASSIGN_OR_RETURN(const WeightFormat format, FormatOf(tensor, prefix, copy, place));
         if (format.quantized() && CanHold(format, tensor)) {
-          Record({static_cast<int>(index), tensor.count / names, format},
-                 weights);
+          Record({static_cast<int>(index), tensor.count / names, format}, weights);
         }
       }
     }
@@ -123,36 +115,30 @@ class Resolver {
       case TensorRole::kEmbedding:
         return scheme_.embedding;
       default:
-        return place == Place::kBlock ? scheme_.block_linear
-                                      : scheme_.outer_linear;
+        return place == Place::kBlock ? scheme_.block_linear : scheme_.outer_linear;
     }
   }
 
-  absl::StatusOr<WeightFormat> FormatOf(const TensorSpec& tensor,
-                                        std::string_view prefix, int64_t copy,
-                                        Place place) {
+  absl::StatusOr<WeightFormat> FormatOf(const TensorSpec& tensor, std::string_view prefix,
+                                        int64_t copy, Place place) {
     if (!reads_names()) return DefaultFor(tensor.role, place);
     matches_ += static_cast<int64_t>(1 + scheme_.ignored.scanned_patterns() +
                                      scheme_.targets.scanned_patterns());
     if (matches_ > kMaxPatternMatches) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "its lists of modules need more than the limit of ",
-          kMaxPatternMatches, " comparisons with this model's modules"));
+      return absl::InvalidArgumentError(
+          absl::StrCat("its lists of modules need more than the limit of ", kMaxPatternMatches,
+                       " comparisons with this model's modules"));
     }
     const std::string module = ModuleName(prefix, tensor, copy);
-    ASSIGN_OR_RETURN(const std::optional<int> ignored,
-                     scheme_.ignored.Find(module));
+    ASSIGN_OR_RETURN(const std::optional<int> ignored, scheme_.ignored.Find(module));
     if (ignored) return WeightFormat{};
-    ASSIGN_OR_RETURN(const std::optional<int> target,
-                     scheme_.targets.Find(module));
-    return target ? scheme_.formats[static_cast<size_t>(*target)]
-                  : DefaultFor(tensor.role, place);
+    ASSIGN_OR_RETURN(const std::optional<int> target, scheme_.targets.Find(module));
+    return target ? scheme_.formats[static_cast<size_t>(*target)] : DefaultFor(tensor.role, place);
   }
 
   void Record(const StoredWeight& weight, StoredWeights& weights) {
     for (auto earlier = weights.rbegin();
-         earlier != weights.rend() && earlier->tensor == weight.tensor;
-         ++earlier) {
+         earlier != weights.rend() && earlier->tensor == weight.tensor; ++earlier) {
       if (earlier->format == weight.format) {
         earlier->count += weight.count;
         return;
@@ -180,10 +166,8 @@ absl::Status ResolveBlocks(const Inventory& inventory, Resolver& resolver,
       stored.schedule.push_back(known.front());
       continue;
     }
-    ASSIGN_OR_RETURN(block.weights, resolver.Resolve(
-                                        inventory.block(index).tensors,
-                                        inventory.BlockPrefix(index),
-                                        Place::kBlock));
+    ASSIGN_OR_RETURN(block.weights, resolver.Resolve(inventory.block(index).tensors,
+                                                     inventory.BlockPrefix(index), Place::kBlock));
     auto same = std::ranges::find_if(known, [&](int variant) {
       return stored.distinct_blocks[static_cast<size_t>(variant)] == block;
     });
@@ -211,24 +195,20 @@ absl::Status ResolveAll(const Inventory& inventory, Resolver& resolver,
   const PredictionLayers& layers = inventory.prediction_layers;
   ASSIGN_OR_RETURN(
       stored.prediction_layer,
-      resolver.Resolve(layers.block.tensors,
-                       absl::StrCat(layers.prefix, layers.first_index, "."),
+      resolver.Resolve(layers.block.tensors, absl::StrCat(layers.prefix, layers.first_index, "."),
                        Place::kBlock));
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<StoredQuantization> ApplyScheme(const Scheme& scheme,
-                                               const Inventory& inventory) {
+absl::StatusOr<StoredQuantization> ApplyScheme(const Scheme& scheme, const Inventory& inventory) {
   StoredQuantization stored;
   stored.method = scheme.method;
   stored.kv_dtype = scheme.kv_dtype;
   Resolver resolver(scheme);
-  if (const absl::Status status = ResolveAll(inventory, resolver, stored);
-      !status.ok()) {
-    return absl::Status(status.code(),
-                        absl::StrCat(scheme.origin, ": ", status.message()));
+  if (const absl::Status status = ResolveAll(inventory, resolver, stored); !status.ok()) {
+    return absl::Status(status.code(), absl::StrCat(scheme.origin, ": ", status.message()));
   }
   return stored;
 }

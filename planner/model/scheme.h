@@ -41,8 +41,7 @@ struct Scheme {
 };
 
 // Gives each tensor of `inventory` its format.
-absl::StatusOr<StoredQuantization> ApplyScheme(const Scheme& scheme,
-                                               const Inventory& inventory);
+absl::StatusOr<StoredQuantization> ApplyScheme(const Scheme& scheme, const Inventory& inventory);
 
 }  // namespace blockfit
 

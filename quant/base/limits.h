@@ -28,6 +28,9 @@ inline constexpr int64_t kMaxGpus = 65'536;
 // than plain names and prefixes) that each is compared with.
 inline constexpr int64_t kMaxStoredFormats = 256;
 inline constexpr int64_t kMaxPatternMatches = 1'000'000;
+// A family's towers, and the modules, tensors or operands that one of them may go through.
+inline constexpr int64_t kMaxTowers = 8;
+inline constexpr int64_t kMaxTowerSteps = 20'000;
 
 }  // namespace blockfit
 

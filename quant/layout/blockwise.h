@@ -26,9 +26,7 @@ struct Blockwise8BitLayout {
   constexpr int64_t absmax_bytes() const { return 4 * blocks(); }
   static constexpr int64_t map_bytes() { return int64_t{4} * 256; }
 
-  constexpr int64_t bytes() const {
-    return code_bytes() + absmax_bytes() + map_bytes();
-  }
+  constexpr int64_t bytes() const { return code_bytes() + absmax_bytes() + map_bytes(); }
 };
 
 // NF4 or FP4: value = table[code] * absmax[block]. The first value of a pair
@@ -45,9 +43,7 @@ struct FourBitLayout {
   constexpr Blockwise8BitLayout nested_layout() const {
     return {.elements = blocks(), .block_size = kNestedBlockSize};
   }
-  constexpr int64_t nested_blocks() const {
-    return nested ? nested_layout().blocks() : 0;
-  }
+  constexpr int64_t nested_blocks() const { return nested ? nested_layout().blocks() : 0; }
 
   constexpr int64_t code_bytes() const { return CeilDiv(elements, 2); }
   constexpr int64_t absmax_bytes() const {
@@ -64,8 +60,8 @@ struct FourBitLayout {
   constexpr int64_t nested_offset_bytes() const { return nested ? 4 : 0; }
 
   constexpr int64_t bytes() const {
-    return code_bytes() + absmax_bytes() + table_bytes() +
-           nested_absmax_bytes() + nested_map_bytes() + nested_offset_bytes();
+    return code_bytes() + absmax_bytes() + table_bytes() + nested_absmax_bytes() +
+           nested_map_bytes() + nested_offset_bytes();
   }
 };
 

@@ -11,13 +11,13 @@ namespace blockfit {
 namespace {
 
 constexpr std::pair<std::string_view, Dtype> kAliases[] = {
-    {"half", Dtype::kFloat16},           {"fp16", Dtype::kFloat16},
-    {"float", Dtype::kFloat32},          {"fp32", Dtype::kFloat32},
-    {"double", Dtype::kFloat64},         {"fp64", Dtype::kFloat64},
-    {"fp8", Dtype::kFloat8E4M3},         {"fp8_e4m3", Dtype::kFloat8E4M3},
-    {"e4m3", Dtype::kFloat8E4M3},        {"float8_e4m3", Dtype::kFloat8E4M3},
-    {"fp8_e5m2", Dtype::kFloat8E5M2},    {"e5m2", Dtype::kFloat8E5M2},
-    {"short", Dtype::kInt16},            {"long", Dtype::kInt64},
+    {"half", Dtype::kFloat16},        {"fp16", Dtype::kFloat16},
+    {"float", Dtype::kFloat32},       {"fp32", Dtype::kFloat32},
+    {"double", Dtype::kFloat64},      {"fp64", Dtype::kFloat64},
+    {"fp8", Dtype::kFloat8E4M3},      {"fp8_e4m3", Dtype::kFloat8E4M3},
+    {"e4m3", Dtype::kFloat8E4M3},     {"float8_e4m3", Dtype::kFloat8E4M3},
+    {"fp8_e5m2", Dtype::kFloat8E5M2}, {"e5m2", Dtype::kFloat8E5M2},
+    {"short", Dtype::kInt16},         {"long", Dtype::kInt64},
 };
 
 }  // namespace

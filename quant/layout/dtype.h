@@ -75,15 +75,9 @@ inline constexpr DtypeTraits kDtypes[] = {
 // overflow. Whoever reads a shape from a user checks it first.
 inline constexpr int64_t kMaxLayoutElements = int64_t{1} << 56;
 
-constexpr const DtypeTraits& TraitsOf(Dtype dtype) {
-  return kDtypes[static_cast<int>(dtype)];
-}
-constexpr std::string_view DtypeName(Dtype dtype) {
-  return TraitsOf(dtype).name;
-}
-constexpr std::string_view SafetensorsName(Dtype dtype) {
-  return TraitsOf(dtype).safetensors_name;
-}
+constexpr const DtypeTraits& TraitsOf(Dtype dtype) { return kDtypes[static_cast<int>(dtype)]; }
+constexpr std::string_view DtypeName(Dtype dtype) { return TraitsOf(dtype).name; }
+constexpr std::string_view SafetensorsName(Dtype dtype) { return TraitsOf(dtype).safetensors_name; }
 constexpr bool IsFloating(Dtype dtype) { return TraitsOf(dtype).floating; }
 constexpr int DtypeBits(Dtype dtype) { return TraitsOf(dtype).bits; }
 

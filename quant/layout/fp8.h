@@ -21,9 +21,8 @@ struct Fp8Traits {
 };
 
 constexpr Fp8Traits TraitsOf(Fp8Format format) {
-  return format == Fp8Format::kE4M3
-             ? Fp8Traits{Dtype::kFloat8E4M3, 3, 7, 448.0F, 0x7E}
-             : Fp8Traits{Dtype::kFloat8E5M2, 2, 15, 57344.0F, 0x7B};
+  return format == Fp8Format::kE4M3 ? Fp8Traits{Dtype::kFloat8E4M3, 3, 7, 448.0F, 0x7E}
+                                    : Fp8Traits{Dtype::kFloat8E5M2, 2, 15, 57344.0F, 0x7B};
 }
 
 // One byte a value and one float32: value = decode(code) * scale_inv.
@@ -36,16 +35,13 @@ struct Fp8Layout {
 
   constexpr int64_t code_bytes() const { return elements; }
   static constexpr int64_t scale_bytes() { return 4; }
-  constexpr int64_t transpose_bytes() const {
-    return cached_transpose ? elements : 0;
-  }
+  constexpr int64_t transpose_bytes() const { return cached_transpose ? elements : 0; }
   constexpr int64_t high_precision_bytes() const {
     return high_precision ? DtypeBytes(*high_precision, elements) : 0;
   }
 
   constexpr int64_t bytes() const {
-    return code_bytes() + scale_bytes() + transpose_bytes() +
-           high_precision_bytes();
+    return code_bytes() + scale_bytes() + transpose_bytes() + high_precision_bytes();
   }
 };
 

@@ -18,9 +18,7 @@ int64_t Tiles(int64_t extent, int32_t tile) {
 }
 
 // Bytes of `count` codes packed into 32-bit words.
-int64_t PackedBytes(int64_t count, int bits) {
-  return 4 * CeilDiv(count * bits, 32);
-}
+int64_t PackedBytes(int64_t count, int bits) { return 4 * CeilDiv(count * bits, 32); }
 
 WeightBytes FourBitBytes(const WeightFormat& format, int64_t elements) {
   const FourBitLayout layout{.elements = elements, .nested = format.nested};
@@ -31,8 +29,7 @@ WeightBytes FourBitBytes(const WeightFormat& format, int64_t elements) {
 }
 
 WeightBytes Fp8TensorBytes(const WeightFormat& format, int64_t elements) {
-  Fp8Layout layout{.elements = elements,
-                   .cached_transpose = format.cached_transpose};
+  Fp8Layout layout{.elements = elements, .cached_transpose = format.cached_transpose};
   if (format.keep_high_precision) layout.high_precision = format.dtype;
   return {.values = layout.code_bytes(),
           .scales = Fp8Layout::scale_bytes(),
@@ -47,8 +44,7 @@ int64_t GemvPaddedGroups(int64_t groups, int32_t group_size) {
 }
 
 // The layouts that have a grid of scales.
-WeightBytes GroupedBytes(const WeightFormat& format, int64_t rows,
-                         int64_t columns) {
+WeightBytes GroupedBytes(const WeightFormat& format, int64_t rows, int64_t columns) {
   const int64_t row_tiles = Tiles(rows, format.group_rows);
   int64_t groups = Tiles(columns, format.group_columns);
   int64_t values = rows * PackedBytes(columns, format.bits);
@@ -76,8 +72,7 @@ WeightBytes GroupedBytes(const WeightFormat& format, int64_t rows,
       .values = values,
       .scales = DtypeBytes(format.scale_dtype, row_tiles * groups),
       .zero_points = format.zero_points ? zero_points : 0,
-      .group_index =
-          format.group_index ? DtypeBytes(Dtype::kInt32, columns) : 0,
+      .group_index = format.group_index ? DtypeBytes(Dtype::kInt32, columns) : 0,
       .fixed = format.fixed_bytes,
   };
 }
@@ -87,9 +82,8 @@ std::string Granularity(const WeightFormat& format) {
   if (format.group_rows > 1) {
     return absl::StrCat("-block", format.group_rows, "x", format.group_columns);
   }
-  return format.group_columns == kWholeDimension
-             ? "-channel"
-             : absl::StrCat("-g", format.group_columns);
+  return format.group_columns == kWholeDimension ? "-channel"
+                                                 : absl::StrCat("-g", format.group_columns);
 }
 
 std::string ScaledName(const WeightFormat& format) {
@@ -98,8 +92,7 @@ std::string ScaledName(const WeightFormat& format) {
     return absl::StrCat("mxfp", bits);
   }
   if (format.scale_dtype == Dtype::kFloat8E4M3 && bits == 4) return "nvfp4";
-  return absl::StrCat(IsFloating(format.dtype) ? "fp" : "int", bits,
-                      Granularity(format));
+  return absl::StrCat(IsFloating(format.dtype) ? "fp" : "int", bits, Granularity(format));
 }
 
 }  // namespace
@@ -127,8 +120,7 @@ std::string FormatName(const WeightFormat& format) {
     case Layout::kPlain:
       return std::string(DtypeName(format.dtype));
     case Layout::kFourBit:
-      return absl::StrCat(format.fp4_table ? "fp4" : "nf4",
-                          format.nested ? "" : "-plain");
+      return absl::StrCat(format.fp4_table ? "fp4" : "nf4", format.nested ? "" : "-plain");
     case Layout::kInt8:
       return "int8";
     case Layout::kFp8Tensor:

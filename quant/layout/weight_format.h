@@ -59,8 +59,7 @@ struct WeightFormat {
 
   static constexpr WeightFormat Plain(Dtype dtype) { return {.dtype = dtype}; }
   static constexpr WeightFormat Nf4(Dtype dtype) {
-    return {
-        .layout = Layout::kFourBit, .dtype = dtype, .bits = 4, .nested = true};
+    return {.layout = Layout::kFourBit, .dtype = dtype, .bits = 4, .nested = true};
   }
   static constexpr WeightFormat Int8() {
     return {.layout = Layout::kInt8, .dtype = Dtype::kInt8, .group_rows = 1};

@@ -15,7 +15,8 @@
 namespace blockfit {
 namespace {
 
-constexpr std::array<std::string_view, 4> kDtypeChoices = {"auto", "bfloat16", "float16", "float32"};
+constexpr std::array<std::string_view, 4> kDtypeChoices = {"auto", "bfloat16", "float16",
+                                                           "float32"};
 
 }  // namespace
 
@@ -34,16 +35,18 @@ absl::StatusOr<Quant> ParseQuant(std::string_view text) {
 
 Options<FormatRequest> FormatOptions() {
   return {
-      Bind({.name = "dtype",
-            .value_name = "DTYPE",
-            .help = "Of whatever is not quantized. auto is the config's, with bfloat16 for float32.",
-            .choices = {kDtypeChoices.begin(), kDtypeChoices.end()}},
-           &FormatRequest::dtype, FromText(ParseDtypeOption)),
-      Bind({.name = "quant",
-            .value_name = "FORMAT",
-            .help = "Of the blocks' linear weights. auto is the format that the model is stored in.",
-            .choices = {kQuantNames.begin(), kQuantNames.end()}},
-           &FormatRequest::quant, FromText(ParseQuant)),
+      Bind(
+          {.name = "dtype",
+           .value_name = "DTYPE",
+           .help = "Of whatever is not quantized. auto is the config's, with bfloat16 for float32.",
+           .choices = {kDtypeChoices.begin(), kDtypeChoices.end()}},
+          &FormatRequest::dtype, FromText(ParseDtypeOption)),
+      Bind(
+          {.name = "quant",
+           .value_name = "FORMAT",
+           .help = "Of the blocks' linear weights. auto is the format that the model is stored in.",
+           .choices = {kQuantNames.begin(), kQuantNames.end()}},
+          &FormatRequest::quant, FromText(ParseQuant)),
       Bind({.name = "fp8_transpose",
             .type = OptionType::kFlag,
             .help = "With --quant fp8, also count each weight's cached transpose."},

@@ -69,6 +69,7 @@ json::object ToJson(const TensorSize& tensor) {
           {"kind", TextOrNull(tensor.kind)},
           {"shape", json::array(tensor.shape.begin(), tensor.shape.end())},
           {"count", tensor.count},
+          {"stacked", tensor.stacked},
           {"format", tensor.format},
           {"bytes", tensor.bytes}};
 }
@@ -141,7 +142,8 @@ absl::StatusOr<Answer> AnswerSize(const Model* model, const SizeRequest& request
   const auto result = std::make_shared<const SizeResult>(std::move(sized));
   return Answer{
       .to_json = [result, request] { return ToJson(*result, request.tensors); },
-      .to_document = [result, request, model = *model] { return SizeReport(model, request, *result); },
+      .to_document = [result, request,
+                      model = *model] { return SizeReport(model, request, *result); },
   };
 }
 

@@ -164,12 +164,12 @@ Table BudgetTable(const Formats& formats) {
 std::string BytesOrDash(int64_t bytes) { return bytes > 0 ? FormatBytes(bytes) : "-"; }
 
 Table CacheTable(const SizeResult& result) {
-  Table table{{{absl::StrCat("Cache in ", DtypeName(result.kv_dtype.value_or(Dtype::kBfloat16))),
-                kLeft},
-               {"per token"},
-               {"window"},
-               {"state per sequence"}},
-              {}};
+  Table table{
+      {{absl::StrCat("Cache in ", DtypeName(result.kv_dtype.value_or(Dtype::kBfloat16))), kLeft},
+       {"per token"},
+       {"window"},
+       {"state per sequence"}},
+      {}};
   BlockCache sum;
   AddFolded(
       result.blocks.size(),
@@ -178,8 +178,8 @@ Table CacheTable(const SizeResult& result) {
         if (cache == BlockCache{}) return {};
         sum.bytes_per_token += cache.bytes_per_token;
         sum.state_bytes += cache.state_bytes;
-        return {BytesOrDash(cache.bytes_per_token),
-                cache.window ? FormatCount(*cache.window) : "-", BytesOrDash(cache.state_bytes)};
+        return {BytesOrDash(cache.bytes_per_token), cache.window ? FormatCount(*cache.window) : "-",
+                BytesOrDash(cache.state_bytes)};
       },
       table);
   if (!table.rows.empty()) {
@@ -266,8 +266,8 @@ report::Document SizeReport(const Model& model, const SizeRequest& request,
   if (result.checkpoint) {
     add(CheckpointTable(*result.checkpoint));
     if (!result.checkpoint->disagreements.empty()) {
-      document.Add(report::Paragraph{"The checkpoint disagrees with its config:",
-                                     report::Tone::kWarning});
+      document.Add(
+          report::Paragraph{"The checkpoint disagrees with its config:", report::Tone::kWarning});
       document.Add(report::List{result.checkpoint->disagreements});
     }
   }

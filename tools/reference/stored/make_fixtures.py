@@ -58,15 +58,22 @@ def tiny_model(family: str = "llama", dtype: torch.dtype = torch.bfloat16) -> An
 def load_source(package: str, path: str) -> ModuleType:
     """One file of a package whose top level no longer imports beside today's transformers."""
     sys.modules.setdefault(package, stand_in := ModuleType(package))
-    stand_in.__path__ = [str(importlib.metadata.distribution(DISTRIBUTIONS[package]).locate_file(package))]
-    spec = importlib.util.spec_from_file_location(path, Path(sys.modules[package].__path__[0], path))
+    stand_in.__path__ = [
+        str(importlib.metadata.distribution(DISTRIBUTIONS[package]).locate_file(package))
+    ]
+    spec = importlib.util.spec_from_file_location(
+        path, Path(sys.modules[package].__path__[0], path)
+    )
     assert spec is not None
     assert spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
-def save_with_linears(folder: Path, quantization: Json, make: Callable[[torch.nn.Linear], torch.nn.Module]) -> None:
+
+def save_with_linears(
+    folder: Path, quantization: Json, make: Callable[[torch.nn.Linear], torch.nn.Module]
+) -> None:
     """Saves a model whose blocks hold the library's own quantized layers."""
     model = tiny_model("qwen2", torch.float16)
     for name, module in list(model.model.layers.named_modules()):
@@ -86,17 +93,37 @@ def write_bitsandbytes(options: Json, folder: Path) -> None:
 
 
 def write_awq(version: str, group_size: int, folder: Path) -> None:
-    name = {"gemm": "WQLinear_GEMM", "gemv": "WQLinear_GEMV", "gemv_fast": "WQLinear_GEMVFast"}[version]
+    name = {"gemm": "WQLinear_GEMM", "gemv": "WQLinear_GEMV", "gemv_fast": "WQLinear_GEMVFast"}[
+        version
+    ]
     layer = getattr(load_source("awq", f"modules/linear/{version}.py"), name)
-    config = {"quant_method": "awq", "bits": 4, "group_size": group_size, "zero_point": True, "version": version}
-    save_with_linears(folder, config, lambda linear: layer.from_linear(linear, 4, group_size, init_only=True))
+    config = {
+        "quant_method": "awq",
+        "bits": 4,
+        "group_size": group_size,
+        "zero_point": True,
+        "version": version,
+    }
+    save_with_linears(
+        folder, config, lambda linear: layer.from_linear(linear, 4, group_size, init_only=True)
+    )
 
 
 def write_gptq(bits: int, group_size: int, folder: Path) -> None:
     layer = load_source("auto_gptq", "nn_modules/qlinear/qlinear_cuda_old.py").QuantLinear
-    config = {"quant_method": "gptq", "bits": bits, "group_size": group_size, "sym": True, "desc_act": False}
+    config = {
+        "quant_method": "gptq",
+        "bits": bits,
+        "group_size": group_size,
+        "sym": True,
+        "desc_act": False,
+    }
     save_with_linears(
-        folder, config, lambda old: layer(bits, group_size, old.in_features, old.out_features, old.bias is not None)
+        folder,
+        config,
+        lambda old: layer(
+            bits, group_size, old.in_features, old.out_features, old.bias is not None
+        ),
     )
 
 
@@ -105,7 +132,9 @@ def write_compressed_tensors(config: Json, folder: Path) -> None:
     from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
 
     model = tiny_model()
-    apply_quantization_config(model, QuantizationConfig.model_validate({"ignore": ["lm_head"], **config}))
+    apply_quantization_config(
+        model, QuantizationConfig.model_validate({"ignore": ["lm_head"], **config})
+    )
     for name, parameter in model.named_parameters():  # In place of calibration.
         if name.endswith("_scale"):
             parameter.data.fill_(1)
@@ -125,9 +154,13 @@ def write_modelopt(recipe: str, family: str, mixed: bool, folder: Path) -> None:
     if mixed:
         fp8 = {"num_bits": (4, 3), "axis": None}
         config["quant_cfg"] += [
-            {"quantizer_name": f"*self_attn*{kind}_quantizer", "cfg": fp8} for kind in ("weight", "input")
+            {"quantizer_name": f"*self_attn*{kind}_quantizer", "cfg": fp8}
+            for kind in ("weight", "input")
         ]
-        config["quant_cfg"] += [{"quantizer_name": "*layers.1.mlp*", "enable": False}, *mtq.FP8_KV_CFG["quant_cfg"]]
+        config["quant_cfg"] += [
+            {"quantizer_name": "*layers.1.mlp*", "enable": False},
+            *mtq.FP8_KV_CFG["quant_cfg"],
+        ]
     model = mtq.quantize(tiny_model(family), config, lambda model: model(torch.arange(64)[None]))
     export_hf_checkpoint(model, export_dir=folder)
 
@@ -138,7 +171,9 @@ def write_fp8(options: Json, family: str, folder: Path) -> None:
 
     model = tiny_model(family)
     config = transformers.FineGrainedFP8Config(**options)
-    replace_with_fp8_linear(model, config.modules_to_not_convert or ["lm_head"], config, pre_quantized=True)
+    replace_with_fp8_linear(
+        model, config.modules_to_not_convert or ["lm_head"], config, pre_quantized=True
+    )
     model.config.quantization_config = config.to_dict()
     model.to_empty(device="cpu").save_pretrained(folder)
 
@@ -154,17 +189,31 @@ def cases() -> Iterator[tuple[str, str, Writer]]:
         "skip": {**nf4, "llm_int8_skip_modules": ["down_proj", "model.layers.1.self_attn"]},
     }.items():
         yield f"bnb-{name}", "bitsandbytes", partial(write_bitsandbytes, options)
-    for version, group in (("gemm", 128), ("gemm", -1), ("gemv", 128), ("gemv", 32), ("gemv_fast", 64)):
+    for version, group in (
+        ("gemm", 128),
+        ("gemm", -1),
+        ("gemv", 128),
+        ("gemv", 32),
+        ("gemv_fast", 64),
+    ):
         yield f"awq-{version}-g{group}", "autoawq", partial(write_awq, version, group)
     for bits, group in ((4, 128), (3, 32), (8, -1), (2, 64)):
         yield f"gptq-{bits}-g{group}", "auto-gptq", partial(write_gptq, bits, group)
 
-    presets = "FP8 FP8_DYNAMIC FP8_BLOCK W8A8 W8A16 W4A16 W4A16_ASYM W4A8 NVFP4 NVFP4A16 MXFP4 MXFP8"
-    configs: dict[str, Json] = {preset: {"config_groups": {preset: ["Linear"]}} for preset in presets.split()}
+    presets = (
+        "FP8 FP8_DYNAMIC FP8_BLOCK W8A8 W8A16 W4A16 W4A16_ASYM W4A8 NVFP4 NVFP4A16 MXFP4 MXFP8"
+    )
+    configs: dict[str, Json] = {
+        preset: {"config_groups": {preset: ["Linear"]}} for preset in presets.split()
+    }
     int8 = {"num_bits": 8, "type": "int", "strategy": "tensor"}
     configs["static-asymmetric"] = {
         "config_groups": {
-            "group_0": {"targets": ["Linear"], "weights": int8, "input_activations": {**int8, "symmetric": False}}
+            "group_0": {
+                "targets": ["Linear"],
+                "weights": int8,
+                "input_activations": {**int8, "symmetric": False},
+            }
         }
     }
     configs["mixed"] = {
@@ -175,12 +224,33 @@ def cases() -> Iterator[tuple[str, str, Writer]]:
     for name, config in configs.items():
         yield f"ct-{name}", "compressed-tensors", partial(write_compressed_tensors, config)
 
-    for recipe in (
-        "FP8_DEFAULT FP8_PER_CHANNEL_PER_TOKEN FP8_2D_BLOCKWISE_WEIGHT_ONLY NVFP4_DEFAULT W4A16_NVFP4 MXFP8_DEFAULT INT8_WEIGHT_ONLY W4A8_NVFP4_FP8 W4A8_MXFP4_FP8 MXFP4_DEFAULT"
-    ).split():
-        yield f"modelopt-{recipe}", "nvidia-modelopt", partial(write_modelopt, f"{recipe}_CFG", "llama", False)
-    yield "modelopt-mixed", "nvidia-modelopt", partial(write_modelopt, "NVFP4_DEFAULT_CFG", "llama", True)
-    yield "modelopt-moe", "nvidia-modelopt", partial(write_modelopt, "NVFP4_DEFAULT_CFG", "qwen3_moe", False)
+    for recipe in [
+        "FP8_DEFAULT",
+        "FP8_PER_CHANNEL_PER_TOKEN",
+        "FP8_2D_BLOCKWISE_WEIGHT_ONLY",
+        "NVFP4_DEFAULT",
+        "W4A16_NVFP4",
+        "MXFP8_DEFAULT",
+        "INT8_WEIGHT_ONLY",
+        "W4A8_NVFP4_FP8",
+        "W4A8_MXFP4_FP8",
+        "MXFP4_DEFAULT",
+    ]:
+        yield (
+            f"modelopt-{recipe}",
+            "nvidia-modelopt",
+            partial(write_modelopt, f"{recipe}_CFG", "llama", False),
+        )
+    yield (
+        "modelopt-mixed",
+        "nvidia-modelopt",
+        partial(write_modelopt, "NVFP4_DEFAULT_CFG", "llama", True),
+    )
+    yield (
+        "modelopt-moe",
+        "nvidia-modelopt",
+        partial(write_modelopt, "NVFP4_DEFAULT_CFG", "qwen3_moe", False),
+    )
 
     yield "fp8-block", "transformers", partial(write_fp8, {}, "llama")
     yield "fp8-moe", "transformers", partial(write_fp8, {}, "qwen3_moe")
@@ -205,7 +275,11 @@ def record(folder: Path) -> Json:
     if (side_file := folder / "hf_quant_config.json").exists():
         result["hf_quant_config"] = json.loads(side_file.read_text())
     other = sizes.pop("other")
-    return {**result, "block_bytes": [sizes[index] for index in sorted(sizes)], "other_bytes": other}
+    return {
+        **result,
+        "block_bytes": [sizes[index] for index in sorted(sizes)],
+        "other_bytes": other,
+    }
 
 
 def main() -> None:
@@ -218,7 +292,10 @@ def main() -> None:
                 write(Path(folder))
                 writer = f"{library} {importlib.metadata.version(library)}"
                 results[name] = {"writer": writer, **record(Path(folder))}
-    lines = (f"{json.dumps(name)}: {json.dumps(case, separators=(',', ':'))}" for name, case in results.items())
+    lines = (
+        f"{json.dumps(name)}: {json.dumps(case, separators=(',', ':'))}"
+        for name, case in results.items()
+    )
     output.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
