@@ -1,0 +1,21 @@
+// llama.cpp's GGUF format, versions 2 and 3: typed metadata, a table of tensors, then their data.
+
+#ifndef BLOCKFIT_QUANT_FILE_GGUF_H_
+#define BLOCKFIT_QUANT_FILE_GGUF_H_
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "quant/file/byte_source.h"
+#include "quant/file/checkpoint.h"
+
+namespace blockfit {
+
+constexpr bool LooksLikeGguf(std::string_view start) { return start.starts_with("GGUF"); }
+
+// One file as a checkpoint. Arrays in the metadata, such as the vocabulary, are skipped.
+absl::StatusOr<Checkpoint> ReadGgufHeader(ByteSource& file);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_QUANT_FILE_GGUF_H_
