@@ -23,6 +23,10 @@ inline constexpr int64_t kMaxDeclaredContext = int64_t{1} << 40;
 // Any one list or table in a family file.
 inline constexpr int64_t kMaxFamilyItems = 128;
 inline constexpr int64_t kMaxCheckpointTensors = 2'000'000;
+inline constexpr int64_t kMaxShards = 65'536;
+inline constexpr int64_t kMaxTensorRank = 64;
+// Of one checkpoint file.
+inline constexpr int64_t kMaxMetadataEntries = 65'536;
 inline constexpr int64_t kMaxGpus = 65'536;
 // A quantization config: its distinct formats, and the model's modules times the patterns (other
 // than plain names and prefixes) that each is compared with.

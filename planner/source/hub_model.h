@@ -1,0 +1,30 @@
+// Loads a model from the Hub, fetching as little as will size it.
+
+#ifndef BLOCKFIT_PLANNER_SOURCE_HUB_MODEL_H_
+#define BLOCKFIT_PLANNER_SOURCE_HUB_MODEL_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "planner/model/model.h"
+#include "planner/source/source.h"
+
+namespace blockfit {
+
+struct HubName {
+  std::string id;
+  std::string choice;  // Among several checkpoints: "Q4_K_M", or a file's name.
+};
+
+// Reads "owner/name" or "owner/name:CHOICE", also as the address of the model's page.
+std::optional<HubName> ParseHubName(std::string_view text);
+
+// `files` has what does not come from the repository.
+absl::StatusOr<Model> LoadHubModel(const HubName& name, const SourceOptions& options,
+                                   ModelFiles files);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_SOURCE_HUB_MODEL_H_

@@ -1,0 +1,92 @@
+#include "planner/source/model_files.h"
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/match.h"
+#include "planner/checkpoint/gguf_config.h"
+#include "planner/checkpoint/tally.h"
+#include "planner/inventory/inventory.h"
+#include "planner/model/model.h"
+#include "quant/base/errors.h"
+#include "quant/base/json.h"
+#include "quant/base/limits.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/text.h"
+#include "quant/base/units.h"
+#include "quant/file/byte_source.h"
+#include "quant/file/checkpoint.h"
+#include "quant/file/folder.h"
+#include "quant/file/shards.h"
+
+namespace blockfit {
+namespace {
+
+// The model that the metadata describes, provided that it has exactly the file's parameters.
+std::optional<Model> DescribedByMetadata(ModelFiles files) {
+  std::optional<std::string> config = ConfigFromGguf(*files.checkpoint);
+  if (!config) return std::nullopt;
+  files.config = {files.checkpoint->files.front(), *std::move(config)};
+  files.quant_config.reset();
+  absl::StatusOr<Model> model = Model::Create(std::move(files));
+  if (!model.ok() || !model->inventory().ok()) return std::nullopt;
+  const absl::StatusOr<CheckpointTally> tally =
+      TallyCheckpoint(*model->checkpoint(), {.inventory = *model->inventory()});
+  if (!tally.ok() || !tally->disagreements.empty()) return std::nullopt;
+  return *std::move(model);
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<NamedText>> ReadText(const Folder& folder, std::string_view file) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> source, folder.Open(file));
+  if (source == nullptr) return std::nullopt;
+  if (source->size() > kMaxConfigBytes) {
+    return BadInput("{}: larger than the limit of {}", source->name(), FormatBytes(kMaxConfigBytes));
+  }
+  ASSIGN_OR_RETURN(std::string text, source->Read(0, source->size()));
+  return NamedText{source->name(), std::move(text)};
+}
+
+absl::StatusOr<std::optional<NamedText>> ReadQuantConfig(const Folder& folder) {
+  // ModelOpt's, AutoGPTQ's and AutoAWQ's.
+  for (const std::string_view file : {kModelOptConfigName, {"quantize_config.json"}, {"quant_config.json"}}) {
+    ASSIGN_OR_RETURN(std::optional<NamedText> text, ReadText(folder, file));
+    if (text) return text;
+  }
+  return std::nullopt;
+}
+
+absl::Status AddCheckpoint(const Folder& folder, std::string_view file, ModelFiles& files) {
+  ASSIGN_OR_RETURN(Checkpoint checkpoint, ReadCheckpoint(folder, file));
+  files.checkpoint = std::make_shared<const Checkpoint>(std::move(checkpoint));
+  return absl::OkStatus();
+}
+
+absl::Status RefuseAdapter(const NamedText& config) {
+  // Spares other configs a second parse.
+  if (!absl::StrContains(config.text, "\"peft_type\"") &&
+      !absl::StrContains(config.text, "\"base_model_name_or_path\"")) {
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(config.text, config.name));
+  if (document.root()["model_type"].present()) return absl::OkStatus();
+  const std::string_view base = document.root()["base_model_name_or_path"].String().value_or("");
+  return BadInput("{}: the config of a PEFT adapter, not of a model; name its base model instead{}{}",
+                  config.name, base.empty() ? "" : ": ", Abbreviate(base));
+}
+
+absl::StatusOr<Model> AssembleModel(ModelFiles files) {
+  if (files.checkpoint != nullptr && files.checkpoint->format == CheckpointFormat::kGguf) {
+    if (std::optional<Model> model = DescribedByMetadata(files)) return *std::move(model);
+  }
+  if (files.config) RETURN_IF_ERROR(RefuseAdapter(*files.config));
+  return Model::Create(std::move(files));
+}
+
+}  // namespace blockfit
