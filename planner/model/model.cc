@@ -98,6 +98,12 @@ absl::StatusOr<Model> Model::FromConfig(std::string_view text, std::string_view 
   return Create(std::move(files));
 }
 
+absl::StatusOr<Model> Model::WithConfig(NamedText config) const {
+  ModelFiles files = state_->files;
+  files.config = std::move(config);
+  return Create(std::move(files));
+}
+
 Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 const std::string& Model::name() const { return state_->files.name; }

@@ -47,6 +47,9 @@ class Model {
   // A model that has only a config.
   static absl::StatusOr<Model> FromConfig(std::string_view text, std::string_view name = "config");
 
+  // The same files with another config.
+  absl::StatusOr<Model> WithConfig(NamedText config) const;
+
   const std::string& name() const;
   const std::string& hub_id() const;
   // The config's, even if the family is unknown. Empty if there is none.

@@ -17,6 +17,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "boost/regex.hpp"
+#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 
 namespace blockfit {
@@ -39,6 +40,14 @@ std::string Canonical(std::string_view name) {
     canonical.erase(at, kInner.size() - 1);
   }
   return canonical;
+}
+
+// transformers 5 moves all of a multimodal model but its head under "model.".
+std::string LoadedName(std::string_view stored, std::string_view canonical) {
+  if (stored.starts_with("model.")) return std::string(stored);
+  if (canonical == "lm_head") return std::string(canonical);
+  return absl::StrCat(stored.starts_with("language_model.") ? "model.language_model." : "model.",
+                      canonical);
 }
 
 // Whether a number follows "experts", other than one in a name such as "w1".
@@ -72,6 +81,13 @@ std::optional<int> FindLeading(const Table& table, std::string_view name) {
 
 absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax, int value) {
   if (pattern.empty()) return absl::OkStatus();
+  if (std::ssize(pattern) > kMaxPatternBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("the limit is ", kMaxPatternBytes, " bytes"));
+  }
+  if (std::cmp_greater_equal(scanned_.size(), kMaxScannedPatterns)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the limit is ", kMaxScannedPatterns, " regular expressions and wildcards in one list"));
+  }
   empty_ = false;
   names_experts_ = names_experts_ || NumbersExperts(pattern);
   if (syntax == PatternSyntax::kRegex ||
@@ -104,7 +120,7 @@ void ModulePatterns::AddGlob(std::string_view pattern, int value) {
   std::string canonical = Canonical(pattern);
   // "model.language_model.*" must not become "*", which towers would match.
   if (canonical.starts_with('*')) canonical = pattern;
-  if (canonical.find('*') == canonical.size() - 1 &&
+  if (canonical.size() > 1 && canonical.find('*') == canonical.size() - 1 &&
       !StripWrappers(absl::StrCat(canonical.substr(0, canonical.size() - 1),
                                   canonical.ends_with(".*") ? "" : "."))
            .empty()) {
@@ -114,9 +130,11 @@ void ModulePatterns::AddGlob(std::string_view pattern, int value) {
     return;
   }
   scanned_.emplace_back(
-      [glob = std::move(canonical)](std::string_view full, std::string_view name) {
-        return fnmatch(glob.c_str(), std::string(name).c_str(), 0) == 0 ||
-               fnmatch(glob.c_str(), std::string(full).c_str(), 0) == 0;
+      [glob = std::move(canonical)](const Spellings& names) {
+        const auto matches = [&](const std::string& name) {
+          return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+        };
+        return matches(names.canonical) || matches(names.stored) || matches(names.loaded);
       },
       value);
 }
@@ -124,13 +142,14 @@ void ModulePatterns::AddGlob(std::string_view pattern, int value) {
 absl::Status ModulePatterns::AddRegex(std::string_view pattern, int value) {
   boost::regex regex(pattern.begin(), pattern.end(),
                      boost::regex::perl | boost::regex::nosubs | boost::regex::no_except);
-  if (regex.status() != 0) {
-    return absl::InvalidArgumentError("is not a valid regular expression");
-  }
+  if (regex.status() != 0) return absl::InvalidArgumentError("not a valid regular expression");
   scanned_.emplace_back(
-      [regex = std::move(regex)](std::string_view full, std::string_view) -> absl::StatusOr<bool> {
+      [regex = std::move(regex)](const Spellings& names) -> absl::StatusOr<bool> {
+        const auto matches = [&](const std::string& name) {
+          return boost::regex_search(name, regex, boost::match_continuous);
+        };
         try {
-          return boost::regex_search(full.begin(), full.end(), regex, boost::match_continuous);
+          return matches(names.stored) || (names.loaded != names.stored && matches(names.loaded));
         } catch (const std::exception&) {
           return absl::InvalidArgumentError(
               absl::StrCat("the pattern \"", regex.str(), "\" takes too long to match"));
@@ -158,10 +177,12 @@ std::optional<int> ModulePatterns::FindHashed(std::string_view name) const {
 
 absl::StatusOr<std::optional<int>> ModulePatterns::Find(std::string_view module) const {
   if (empty_) return std::nullopt;
-  const std::string name = Canonical(module);
-  if (const auto found = FindHashed(name)) return found;
+  Spellings names{.canonical = Canonical(module)};
+  if (const auto found = FindHashed(names.canonical); found || scanned_.empty()) return found;
+  names.stored = module;
+  names.loaded = LoadedName(module, names.canonical);
   for (const auto& [matches, value] : scanned_) {
-    ASSIGN_OR_RETURN(const bool matched, matches(module, name));
+    ASSIGN_OR_RETURN(const bool matched, matches(names));
     if (matched) return value;
   }
   return std::nullopt;

@@ -53,8 +53,12 @@ class ModulePatterns {
 
  private:
   using Table = absl::flat_hash_map<std::string, int>;
-  // Takes a module's full name and the name without wrappers.
-  using Matcher = std::function<absl::StatusOr<bool>(std::string_view, std::string_view)>;
+  struct Spellings {
+    std::string canonical;  // Without wrappers.
+    std::string stored;     // As in the checkpoint.
+    std::string loaded;     // As in transformers' memory.
+  };
+  using Matcher = std::function<absl::StatusOr<bool>(const Spellings&)>;
 
   void AddGlob(std::string_view pattern, int value);
   absl::Status AddRegex(std::string_view pattern, int value);

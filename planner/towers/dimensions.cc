@@ -68,6 +68,7 @@ class Dimensions::Parser {
     ASSIGN_OR_RETURN(Checked product, Operand());
     for (bool times = false; (times = Take("*")) || Take("/");) {
       ASSIGN_OR_RETURN(const Checked factor, Operand());
+      if (!times && factor.ValueOr(1) == 0) return formula_.Error("this divides by zero");
       product = times ? product * factor : product / factor;
     }
     return product;

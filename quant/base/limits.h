@@ -32,6 +32,9 @@ inline constexpr int64_t kMaxGpus = 65'536;
 // than plain names and prefixes) that each is compared with.
 inline constexpr int64_t kMaxStoredFormats = 256;
 inline constexpr int64_t kMaxPatternMatches = 1'000'000;
+// One such pattern, and how many a list may hold.
+inline constexpr int64_t kMaxPatternBytes = 4096;
+inline constexpr int64_t kMaxScannedPatterns = 4096;
 // A family's towers, and the modules, tensors or operands that one of them may go through.
 inline constexpr int64_t kMaxTowers = 8;
 inline constexpr int64_t kMaxTowerSteps = 20'000;

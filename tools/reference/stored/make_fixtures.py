@@ -3,8 +3,8 @@
 
 usage: make_fixtures.py OUTPUT.json [CASE_PREFIX...]
 
-Needs torch, transformers, accelerate, bitsandbytes, compressed-tensors, nvidia-modelopt, autoawq and auto-gptq.
-None needs a GPU. With prefixes, only those cases of OUTPUT.json are rewritten.
+Needs torch, transformers, accelerate, bitsandbytes, compressed-tensors, nvidia-modelopt, autoawq
+and auto-gptq. None needs a GPU. With prefixes, only those cases of OUTPUT.json are rewritten.
 """
 
 import copy
@@ -43,7 +43,6 @@ FAMILIES: dict[str, Json] = {
     "llama": {},
     "qwen2": {},
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 128},
-    "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 64},
 }
 
 
@@ -138,8 +137,6 @@ def write_compressed_tensors(config: Json, folder: Path) -> None:
     for name, parameter in model.named_parameters():  # In place of calibration.
         if name.endswith("_scale"):
             parameter.data.fill_(1)
-        elif name.endswith("_g_idx"):
-            parameter.data.zero_()
     compressor = ModelCompressor.from_pretrained_model(model)
     compressor.compress_model(model)
     model.save_pretrained(folder)
@@ -170,6 +167,8 @@ def write_fp8(options: Json, family: str, folder: Path) -> None:
     from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
 
     model = tiny_model(family)
+    if "scale_fmt" in options:
+        model.config.expert_dtype = "fp4"
     config = transformers.FineGrainedFP8Config(**options)
     replace_with_fp8_linear(
         model, config.modules_to_not_convert or ["lm_head"], config, pre_quantized=True
@@ -178,16 +177,32 @@ def write_fp8(options: Json, family: str, folder: Path) -> None:
     model.to_empty(device="cpu").save_pretrained(folder)
 
 
+def write_fbgemm(folder: Path) -> None:
+    from transformers.integrations.fbgemm_fp8 import FbgemmFp8Linear
+
+    model = tiny_model()
+    for name, module in list(model.named_modules()):
+        if isinstance(module, torch.nn.Linear) and ".mlp." in name:
+            model.set_submodule(
+                name, FbgemmFp8Linear(module.in_features, module.out_features, bias=False)
+            )
+    skipped = [name for name, module in model.named_modules() if type(module) is torch.nn.Linear]
+    config = transformers.FbgemmFp8Config(modules_to_not_convert=skipped)
+    model.config.quantization_config = config.to_dict()
+    model.save_pretrained(folder)
+
+
 def cases() -> Iterator[tuple[str, str, Writer]]:
     """Each case's name, the library that writes it, and how."""
     nf4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}
-    for name, options in {
+    bitsandbytes: dict[str, Json] = {
         "nf4-nested": {**nf4, "bnb_4bit_use_double_quant": True},
         "nf4": {**nf4, "bnb_4bit_quant_storage": "bfloat16"},
         "fp4": {"load_in_4bit": True},
         "int8": {"load_in_8bit": True},
         "skip": {**nf4, "llm_int8_skip_modules": ["down_proj", "model.layers.1.self_attn"]},
-    }.items():
+    }
+    for name, options in bitsandbytes.items():
         yield f"bnb-{name}", "bitsandbytes", partial(write_bitsandbytes, options)
     for version, group in (
         ("gemm", 128),
@@ -254,6 +269,8 @@ def cases() -> Iterator[tuple[str, str, Writer]]:
 
     yield "fp8-block", "transformers", partial(write_fp8, {}, "llama")
     yield "fp8-moe", "transformers", partial(write_fp8, {}, "qwen3_moe")
+    yield "fp8-fp4-experts", "transformers", partial(write_fp8, {"scale_fmt": "ue8m0"}, "qwen3_moe")
+    yield "fp8-fbgemm", "transformers", write_fbgemm
     static = {"weight_block_size": None, "activation_scheme": "static"}
     yield "fp8-tensor", "transformers", partial(write_fp8, static, "llama")
 

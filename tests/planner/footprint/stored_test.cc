@@ -1,0 +1,144 @@
+// Already-quantized models.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "planner/footprint/size.h"
+#include "planner/model/model.h"
+#include "quant/base/file.h"
+#include "quant/base/json.h"
+#include "tests/planner/footprint/models.h"
+#include "tests/support/status.h"
+
+namespace blockfit {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
+
+std::string Quantized(std::string_view preset, std::string_view settings) {
+  return PresetWith(preset, absl::StrCat(R"("quantization_config": )", settings));
+}
+
+void ExpectRecordedBytes(const JsonNode& record, ModelFiles files) {
+  ASSERT_OK_AND_ASSIGN(const Model model, Model::Create(std::move(files)));
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, Size(model));
+  ASSERT_EQ(size.blocks.size(), record["block_bytes"].size());
+  int64_t other = size.weight_bytes;
+  for (size_t i = 0; i < size.blocks.size(); ++i) {
+    EXPECT_THAT(record["block_bytes"][i].Int(), IsOkAndHolds(size.blocks[i].bytes));
+    other -= size.blocks[i].bytes;
+  }
+  EXPECT_THAT(record["other_bytes"].Int(), IsOkAndHolds(other));
+}
+
+// tools/reference/stored/make_fixtures.py had each library write these checkpoints.
+TEST(Stored, BytesEqualThoseOfTheFilesThatEachLibraryWrites) {
+  ASSERT_OK_AND_ASSIGN(const std::string text,
+                       ReadFile("tests/planner/footprint/testdata/stored.json"));
+  ASSERT_OK_AND_ASSIGN(const JsonDocument document, JsonDocument::Parse(text, "stored.json"));
+  ASSERT_OK_AND_ASSIGN(const auto records, document.root().Members());
+  ASSERT_GE(records.size(), 40);
+  for (const auto& [name, record] : records) {
+    SCOPED_TRACE(name);
+    ModelFiles files{.config = NamedText{"config.json", record["config"].Serialize()}};
+    ExpectRecordedBytes(record, files);
+    if (!record["hf_quant_config"].present()) continue;
+    files.quant_config = NamedText{"hf_quant_config.json", record["hf_quant_config"].Serialize()};
+    ExpectRecordedBytes(record, files);
+  }
+}
+
+TEST(Stored, Mxfp4EqualsThePublishedCheckpoint) {
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, SizeOf(PresetWith("gpt-oss-20b")));
+  EXPECT_EQ(size.quant, "mxfp4");
+  // The total_size in openai/gpt-oss-20b's model.safetensors.index.json.
+  EXPECT_EQ(size.weight_bytes, 13'761'264'768);
+  EXPECT_EQ(size.blocks[0].budget, std::nullopt);
+}
+
+TEST(Stored, ASideFileAloneDeclaresTheSchemeAndTheCacheDtype) {
+  ASSERT_OK_AND_ASSIGN(
+      const Model model,
+      Model::Create({.config = NamedText{"config.json", PresetWith("llama-3.1-8b")},
+                     .quant_config = NamedText{"hf_quant_config.json", R"({"quantization":
+                         {"quant_algo": "FP8", "kv_cache_quant_algo": "FP8"}})"}}));
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, Size(model));
+  EXPECT_EQ(size.quant, "fp8-tensor");
+  EXPECT_EQ(size.kv_dtype, Dtype::kFloat8E4M3);
+  EXPECT_EQ(size.blocks[0].cache.value_or(BlockCache{}).bytes_per_token, 2 * 8 * 128);
+}
+
+TEST(Stored, AnIgnoreListMayNameOneExpert) {
+  const auto bytes_ignoring = [](std::string_view modules) {
+    return SizeOf(Quantized("qwen3-30b-a3b", absl::StrCat(R"({"quant_method": "fp8",
+        "ignored_layers": [)",
+                                                          modules, "]}")));
+  };
+  ASSERT_OK_AND_ASSIGN(const SizeResult all, bytes_ignoring(""));
+  ASSERT_OK_AND_ASSIGN(const SizeResult most,
+                       bytes_ignoring(R"("model.layers.2.mlp.experts.77.up_proj")"));
+  // One more byte a value, and no scale.
+  EXPECT_EQ(most.blocks[2].bytes - all.blocks[2].bytes, (768 * 2048) - 4);
+  EXPECT_EQ(most.weight_bytes - all.weight_bytes, (768 * 2048) - 4);
+  EXPECT_EQ(most.parameters, all.parameters);
+}
+
+TEST(Stored, GptqOverridesApplyInOrder) {
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, SizeOf(Quantized("llama-3.1-8b", R"({
+      "quant_method": "gptq", "bits": 4, "group_size": 128,
+      "dynamic": {"-:model\\.layers\\.0\\.": {}, "+:.*\\.[01]\\.": {"bits": 8}}})")));
+  EXPECT_EQ(size.quant, "gptq8-g128+gptq4-g128");
+  EXPECT_EQ(size.blocks[0].bytes, 2 * size.blocks[0].parameters.value_or(0));
+  EXPECT_GT(size.blocks[1].bytes, size.blocks[1].parameters);
+  EXPECT_LT(size.blocks[2].bytes, size.blocks[2].parameters);
+}
+
+TEST(Stored, RequantizingStartsFromTheUnquantizedShapesAndSaysSo) {
+  const SizeRequest nf4{.format = {.quant = Quant::kNf4}};
+  ASSERT_OK_AND_ASSIGN(const SizeResult plain, SizeOf(PresetWith("qwen3-8b"), nf4));
+  ASSERT_OK_AND_ASSIGN(const SizeResult again,
+                       SizeOf(Quantized("qwen3-8b", R"({"quant_method": "hqq"})"), nf4));
+  EXPECT_EQ(again.weight_bytes, plain.weight_bytes);
+  EXPECT_THAT(again.notes, Contains(HasSubstr("unquantized shapes")));
+}
+
+TEST(Stored, WhatIsNotModelledIsRefusedByName) {
+  for (const auto& [settings, named] : {
+           std::pair{R"({"quant_method": "hqq"})", "quant_method is \"hqq\""},
+           {R"({"bits": 4, "group_size": 64})", "quant_method"},
+           {R"({"quant_method": "awq", "version": "marlin"})", "version"},
+           {R"({"quant_method": "gptq", "bits": 4, "checkpoint_format": "bitblas"})", "bitblas"},
+           {R"({"quant_algo": "W4A16_AWQ"})", "W4A16_AWQ"},
+           {R"({"quant_method": "compressed-tensors",
+                "sparsity_config": {"format": "sparse-24-bitmask"}})",
+            "sparsity_config.format"},
+       }) {
+    EXPECT_THAT(SizeOf(Quantized("qwen3-8b", settings)), FailsWith(kUnimplemented, named));
+  }
+}
+
+TEST(Stored, MalformedSettingsNameTheKey) {
+  for (const auto& [settings, named] : {
+           std::pair{R"("fp8")", "quantization_config"},
+           {R"({"quant_method": "awq", "group_size": 0})", "group_size"},
+           {R"({"quant_method": "gptq", "bits": 64})", "bits"},
+           {R"({"quant_method": "fp8", "weight_block_size": [128]})", "weight_block_size"},
+           {R"({"quant_method": "fp8", "ignored_layers": ["(a"]})", "ignored_layers[0]"},
+           {R"({"quant_method": "bitsandbytes"})", "load_in_4bit"},
+       }) {
+    EXPECT_THAT(SizeOf(Quantized("qwen3-8b", settings)), IsBadInput(named));
+  }
+}
+
+}  // namespace
+}  // namespace blockfit
