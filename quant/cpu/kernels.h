@@ -17,8 +17,7 @@
 namespace blockfit {
 
 // Nested NF4 in blocks of 64. Returns the nested offset. A NaN or infinite
-// value is InvalidArgument and leaves the buffers unspecified. Takes 4 bytes of
-// scratch memory for each block.
+// value is InvalidArgument and leaves the buffers unspecified.
 absl::StatusOr<float> QuantizeNf4(ConstValues in, Nf4Buffers out,
                                   const CpuOptions& options = {});
 absl::Status DequantizeNf4(ConstNf4Buffers in, Values out,

@@ -1,0 +1,226 @@
+// Moves blocks of 64 values between memory and float32 vectors. Highway compiles
+// this once for each instruction set, hence the unusual include guard.
+
+#if defined(BLOCKFIT_QUANT_CPU_BLOCKS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef BLOCKFIT_QUANT_CPU_BLOCKS_INL_H_
+#undef BLOCKFIT_QUANT_CPU_BLOCKS_INL_H_
+#else
+#define BLOCKFIT_QUANT_CPU_BLOCKS_INL_H_
+#endif
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "hwy/highway.h"
+#include "quant/cpu/buffers.h"
+#include "quant/cpu/half.h"
+#include "quant/cpu/rules.h"
+#include "quant/layout/blockwise.h"
+#include "quant/layout/dtype.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace blockfit::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr int64_t kBlock = kFourBitBlockSize;
+inline constexpr int64_t kCacheLine = 64;
+
+using FloatTag = hn::CappedTag<float, 16>;
+inline constexpr FloatTag kFloats;
+inline constexpr hn::RebindToSigned<FloatTag> kInts;
+inline constexpr hn::Repartition<int16_t, FloatTag> kShorts;
+inline constexpr hn::Repartition<uint8_t, FloatTag> kBytes;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+using Floats = hn::Vec<FloatTag>;
+using Ints = hn::Vec<decltype(kInts)>;
+using Bytes = hn::Vec<decltype(kBytes)>;
+
+// T is hwy::bfloat16_t, hwy::float16_t or float throughout.
+template <typename T>
+inline constexpr int64_t kWidth = sizeof(T);
+
+// Memory is read and written as bytes, since it may have any alignment.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> LoadAs(Tag tag, const uint8_t* from) {
+  return hn::BitCast(tag, hn::LoadU(hn::Repartition<uint8_t, Tag>(), from));
+}
+
+template <class Vector>
+HWY_INLINE void StoreBytes(Vector vector, uint8_t* to) {
+  const hn::Repartition<uint8_t, hn::DFromV<Vector>> bytes;
+  hn::StoreU(hn::BitCast(bytes, vector), bytes, to);
+}
+
+// The vector that starts at value `i` of a block.
+template <typename T>
+HWY_INLINE Floats LoadFloats(const uint8_t* block, int64_t i) {
+  const auto raw = LoadAs(hn::Rebind<T, FloatTag>(), block + (i * kWidth<T>));
+  if constexpr (std::is_same_v<T, float>) {
+    return raw;
+  } else {
+    return hn::PromoteTo(kFloats, raw);
+  }
+}
+
+// Rounds two vectors to T, and stores them from value `i` of a block on.
+template <typename T>
+HWY_INLINE void StoreFloats(Floats first, Floats second, uint8_t* block,
+                            int64_t i) {
+  uint8_t* to = block + (i * kWidth<T>);
+  if constexpr (std::is_same_v<T, float>) {
+    StoreBytes(first, to);
+    StoreBytes(second, to + (kLanes * kWidth<T>));
+  } else if constexpr (std::is_same_v<T, hwy::float16_t>) {
+    const hn::Rebind<T, FloatTag> halves;
+    StoreBytes(hn::DemoteTo(halves, first), to);
+    StoreBytes(hn::DemoteTo(halves, second), to + (kLanes * kWidth<T>));
+  } else {
+    const hn::Repartition<T, FloatTag> halves;
+    StoreBytes(hn::OrderedDemote2To(halves, first, second), to);
+  }
+}
+
+// Writes the block whose vector at value `i` is `floats_at(i)`.
+template <typename T, class FloatsAt>
+HWY_INLINE void StoreBlock(uint8_t* block, const FloatsAt& floats_at) {
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < kBlock; i += 2 * kLanes) {
+    StoreFloats<T>(floats_at(i), floats_at(i + kLanes), block, i);
+  }
+}
+
+// Applies `code_of` to the four vectors from value `i` of a block on, and packs
+// the results as values of type Code.
+template <typename T, typename Code, class CodeOf>
+HWY_INLINE Bytes PackCodes(const uint8_t* block, int64_t i,
+                           const CodeOf& code_of) {
+  const auto pair = [&](int64_t first) HWY_ATTR {
+    return hn::OrderedDemote2To(kShorts, code_of(LoadFloats<T>(block, first)),
+                                code_of(LoadFloats<T>(block, first + kLanes)));
+  };
+  const hn::Repartition<Code, FloatTag> codes;
+  return hn::BitCast(
+      kBytes, hn::OrderedDemote2To(codes, pair(i), pair(i + (2 * kLanes))));
+}
+
+// Calls `step(in, out, index)` on each block of `count` elements, which take
+// kInBits in one buffer and kOutBits in the other. A short last block goes
+// through copies that are padded with zeros, so `step` never sees one.
+template <int64_t kInBits, int64_t kOutBits, class Step>
+HWY_INLINE void ForEachBlock(const void* in, void* out, int64_t count,
+                             const Step& step) {
+  constexpr int64_t kInBytes = kBlock * kInBits / 8;
+  constexpr int64_t kOutBytes = kBlock * kOutBits / 8;
+  const auto* from = static_cast<const uint8_t*>(in);
+  auto* to = static_cast<uint8_t*>(out);
+  const int64_t whole = count / kBlock;
+  for (int64_t i = 0; i < whole; ++i, from += kInBytes, to += kOutBytes) {
+    step(from, to, i);
+  }
+  if (const int64_t rest = count % kBlock; rest != 0) {
+    std::array<uint8_t, kInBytes> padded_in{};
+    std::array<uint8_t, kBlock * sizeof(float)> padded_out{};
+    std::memcpy(padded_in.data(), from, CeilDiv(rest * kInBits, 8));
+    step(padded_in.data(), padded_out.data(), whole);
+    if constexpr (kOutBits > 0) {
+      std::memcpy(to, padded_out.data(), CeilDiv(rest * kOutBits, 8));
+    }
+  }
+}
+
+// ForEachBlock from values to codes, which prefetches the next strip.
+template <typename T, int64_t kCodeBits, class Step>
+HWY_INLINE void EncodeBlocks(ConstValues in, void* codes, const Step& step) {
+  const auto* next = static_cast<const uint8_t*>(in.data) + (in.count * kWidth<T>);
+  ForEachBlock<8 * kWidth<T>, kCodeBits>(
+      in.data, codes, in.count,
+      [&](const uint8_t* block, uint8_t* out, int64_t index) HWY_ATTR {
+        for (int64_t i = 0; i < kBlock * kWidth<T>; i += kCacheLine) {
+          __builtin_prefetch(next + (index * kBlock * kWidth<T>) + i,
+                             /*rw=*/0, /*locality=*/2);
+        }
+        step(block, out, index);
+      });
+}
+
+// Writes a block's 64 codes of one byte each.
+template <typename T, typename Code, class CodeOf>
+HWY_INLINE void EncodeBlock(const uint8_t* block, uint8_t* codes,
+                            const CodeOf& code_of) {
+  HWY_UNROLL(2)
+  for (int64_t i = 0; i < kBlock; i += 4 * kLanes) {
+    StoreBytes(PackCodes<T, Code>(block, i, code_of), codes + i);
+  }
+}
+
+// Decodes codes of one byte each. `floats_of` takes a vector's worth of Code.
+template <typename T, typename Code, class FloatsOf>
+HWY_INLINE void DecodeBytes(const void* codes, Values out,
+                            const FloatsOf& floats_of) {
+  ForEachBlock<8, 8 * kWidth<T>>(
+      codes, out.data, out.count,
+      [&](const uint8_t* in, uint8_t* block, int64_t /*index*/) HWY_ATTR {
+        StoreBlock<T>(block, [&](int64_t i) HWY_ATTR {
+          return floats_of(LoadAs(hn::Rebind<Code, FloatTag>(), in + i));
+        });
+      });
+}
+
+// A running absmax. Magnitudes order as their bit patterns do, so 16-bit values
+// need no widening, and NaN wins.
+template <typename T>
+class RunningAbsmax {
+ public:
+  HWY_INLINE RunningAbsmax() : largest_(hn::Zero(Tag())) {}
+
+  HWY_INLINE void Add(const uint8_t* block) {
+    const auto magnitude = hn::Set(Tag(), hwy::LimitsMax<Bits>());
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kBlock * kWidth<T>; i += 4 * kLanes) {
+      largest_ = hn::Max(largest_, hn::And(LoadAs(Tag(), block + i), magnitude));
+    }
+  }
+
+  HWY_INLINE float Get() const {
+    const hn::RebindToUnsigned<Tag> bits_tag;
+    const auto bits = hn::ReduceMax(bits_tag, hn::BitCast(bits_tag, largest_));
+    if constexpr (std::is_same_v<T, float>) {
+      return FloatOfBits(bits);
+    } else if constexpr (std::is_same_v<T, hwy::float16_t>) {
+      return FloatOfFloat16(bits);
+    } else {
+      return FloatOfBfloat16(bits);
+    }
+  }
+
+ private:
+  using Bits = hwy::MakeSigned<T>;
+  using Tag = hn::Repartition<Bits, FloatTag>;
+
+  hn::Vec<Tag> largest_;
+};
+
+// table[index] for a table of 16, which stays in registers where it fits.
+template <class Tag = FloatTag>
+HWY_INLINE Floats Lookup16(const std::array<float, 16>& table, Ints index) {
+  const Tag tag;
+  if constexpr (hn::MaxLanes(tag) == 16) {
+    return hn::TableLookupLanes(hn::LoadU(tag, table.data()),
+                                hn::IndicesFromVec(tag, index));
+  } else if constexpr (hn::MaxLanes(tag) == 8) {
+    return hn::TwoTablesLookupLanes(tag, hn::LoadU(tag, table.data()),
+                                    hn::LoadU(tag, table.data() + 8),
+                                    hn::IndicesFromVec(tag, index));
+  } else {
+    return hn::GatherIndex(tag, table.data(), index);
+  }
+}
+
+}  // namespace blockfit::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // BLOCKFIT_QUANT_CPU_BLOCKS_INL_H_
