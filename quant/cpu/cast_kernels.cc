@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
+#include "quant/base/errors.h"
 #include "quant/base/status_macros.h"
 #include "quant/cpu/buffers.h"
 #include "quant/cpu/kernels.h"
@@ -58,8 +58,7 @@ float EncodeFp8(const VectorKernels& kernels, ConstValues in, Fp8Format format,
 
 absl::Status CheckScale(float scale) {
   if (scale > 0 && std::isfinite(scale)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("an FP8 scale must be positive and finite, not ", scale));
+  return BadInput("an FP8 scale must be positive and finite, not {}", scale);
 }
 
 // Whole bands that hold about kTaskValues.

@@ -6,9 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
+#include "quant/base/errors.h"
 #include "quant/cpu/options.h"
 #include "quant/cpu/vector_kernels.h"
 #include "quant/layout/dtype.h"
@@ -19,26 +18,20 @@ absl::StatusOr<const VectorKernels*> PrepareLaunch(
     Dtype dtype, const CpuOptions& options,
     std::initializer_list<BufferSize> buffers) {
   if (options.threads < 1) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("threads must be at least 1, not ", options.threads));
+    return BadInput("threads must be at least 1, not {}", options.threads);
   }
   const std::vector<InstructionSet> supported = SupportedInstructionSets();
   const InstructionSet set = options.instruction_set.value_or(supported[0]);
   if (std::ranges::find(supported, set) == supported.end()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("this CPU lacks ", InstructionSetName(set)));
+    return BadInput("this CPU lacks {}", InstructionSetName(set));
   }
   const VectorKernels* kernels = FindVectorKernels(set, dtype);
   if (kernels == nullptr) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the values must be bfloat16, float16 or float32, not ",
-                     DtypeName(dtype)));
+    return BadInput("the values must be bfloat16, float16 or float32, not {}", DtypeName(dtype));
   }
   for (const BufferSize& buffer : buffers) {
     if (std::cmp_not_equal(buffer.actual, buffer.expected)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(buffer.name, " has ", buffer.actual,
-                       " elements, but the layout takes ", buffer.expected));
+      return BadInput("{} has {} elements, but the layout takes {}", buffer.name, buffer.actual, buffer.expected);
     }
   }
   return kernels;
@@ -47,8 +40,7 @@ absl::StatusOr<const VectorKernels*> PrepareLaunch(
 absl::StatusOr<int64_t> RowLength(int64_t count, int64_t rows) {
   if (rows == 0 && count == 0) return 0;
   if (rows > 0 && count % rows == 0) return count / rows;
-  return absl::InvalidArgumentError(
-      absl::StrCat(count, " values do not make ", rows, " equal rows"));
+  return BadInput("{} values do not make {} equal rows", count, rows);
 }
 
 }  // namespace blockfit

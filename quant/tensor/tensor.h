@@ -20,6 +20,9 @@ using Shape = std::vector<int64_t>;
 // negative, or if those that are not zero multiply beyond kMaxLayoutElements.
 absl::StatusOr<int64_t> ElementCount(std::span<const int64_t> shape);
 
+// The product of all dimensions but the last, of a shape that ElementCount accepts.
+int64_t RowCount(std::span<const int64_t> shape);
+
 // Someone else's values, which must outlive the view.
 struct TensorView {
   ConstValues values;  // Their count is the ElementCount of `shape`.
