@@ -14,6 +14,7 @@
 #include <type_traits>
 
 #include "hwy/highway.h"
+#include "quant/base/rounding.h"
 #include "quant/cpu/buffers.h"
 #include "quant/cpu/half.h"
 #include "quant/cpu/rules.h"
@@ -68,8 +69,7 @@ HWY_INLINE Floats LoadFloats(const uint8_t* block, int64_t i) {
 
 // Rounds two vectors to T, and stores them from value `i` of a block on.
 template <typename T>
-HWY_INLINE void StoreFloats(Floats first, Floats second, uint8_t* block,
-                            int64_t i) {
+HWY_INLINE void StoreFloats(Floats first, Floats second, uint8_t* block, int64_t i) {
   uint8_t* to = block + (i * kWidth<T>);
   if constexpr (std::is_same_v<T, float>) {
     StoreBytes(first, to);
@@ -96,23 +96,20 @@ HWY_INLINE void StoreBlock(uint8_t* block, const FloatsAt& floats_at) {
 // Applies `code_of` to the four vectors from value `i` of a block on, and packs
 // the results as values of type Code.
 template <typename T, typename Code, class CodeOf>
-HWY_INLINE Bytes PackCodes(const uint8_t* block, int64_t i,
-                           const CodeOf& code_of) {
+HWY_INLINE Bytes PackCodes(const uint8_t* block, int64_t i, const CodeOf& code_of) {
   const auto pair = [&](int64_t first) HWY_ATTR {
     return hn::OrderedDemote2To(kShorts, code_of(LoadFloats<T>(block, first)),
                                 code_of(LoadFloats<T>(block, first + kLanes)));
   };
   const hn::Repartition<Code, FloatTag> codes;
-  return hn::BitCast(
-      kBytes, hn::OrderedDemote2To(codes, pair(i), pair(i + (2 * kLanes))));
+  return hn::BitCast(kBytes, hn::OrderedDemote2To(codes, pair(i), pair(i + (2 * kLanes))));
 }
 
 // Calls `step(in, out, index)` on each block of `count` elements, which take
 // kInBits in one buffer and kOutBits in the other. A short last block goes
 // through copies that are padded with zeros, so `step` never sees one.
 template <int64_t kInBits, int64_t kOutBits, class Step>
-HWY_INLINE void ForEachBlock(const void* in, void* out, int64_t count,
-                             const Step& step) {
+HWY_INLINE void ForEachBlock(const void* in, void* out, int64_t count, const Step& step) {
   constexpr int64_t kInBytes = kBlock * kInBits / 8;
   constexpr int64_t kOutBytes = kBlock * kOutBits / 8;
   const auto* from = static_cast<const uint8_t*>(in);
@@ -137,10 +134,9 @@ template <typename T, int64_t kCodeBits, class Step>
 HWY_INLINE void EncodeBlocks(ConstValues in, void* codes, const Step& step) {
   const auto* next = static_cast<const uint8_t*>(in.data) + (in.count * kWidth<T>);
   ForEachBlock<8 * kWidth<T>, kCodeBits>(
-      in.data, codes, in.count,
-      [&](const uint8_t* block, uint8_t* out, int64_t index) HWY_ATTR {
+      in.data, codes, in.count, [&](const uint8_t* block, uint8_t* out, int64_t index) HWY_ATTR {
         for (int64_t i = 0; i < kBlock * kWidth<T>; i += kCacheLine) {
-          __builtin_prefetch(next + (index * kBlock * kWidth<T>) + i,
+          __builtin_prefetch(next + (index * kBlock * kWidth<T>)+i,
                              /*rw=*/0, /*locality=*/2);
         }
         step(block, out, index);
@@ -149,8 +145,7 @@ HWY_INLINE void EncodeBlocks(ConstValues in, void* codes, const Step& step) {
 
 // Writes a block's 64 codes of one byte each.
 template <typename T, typename Code, class CodeOf>
-HWY_INLINE void EncodeBlock(const uint8_t* block, uint8_t* codes,
-                            const CodeOf& code_of) {
+HWY_INLINE void EncodeBlock(const uint8_t* block, uint8_t* codes, const CodeOf& code_of) {
   HWY_UNROLL(2)
   for (int64_t i = 0; i < kBlock; i += 4 * kLanes) {
     StoreBytes(PackCodes<T, Code>(block, i, code_of), codes + i);
@@ -159,8 +154,7 @@ HWY_INLINE void EncodeBlock(const uint8_t* block, uint8_t* codes,
 
 // Decodes codes of one byte each. `floats_of` takes a vector's worth of Code.
 template <typename T, typename Code, class FloatsOf>
-HWY_INLINE void DecodeBytes(const void* codes, Values out,
-                            const FloatsOf& floats_of) {
+HWY_INLINE void DecodeBytes(const void* codes, Values out, const FloatsOf& floats_of) {
   ForEachBlock<8, 8 * kWidth<T>>(
       codes, out.data, out.count,
       [&](const uint8_t* in, uint8_t* block, int64_t /*index*/) HWY_ATTR {
@@ -209,8 +203,7 @@ template <class Tag = FloatTag>
 HWY_INLINE Floats Lookup16(const std::array<float, 16>& table, Ints index) {
   const Tag tag;
   if constexpr (hn::MaxLanes(tag) == 16) {
-    return hn::TableLookupLanes(hn::LoadU(tag, table.data()),
-                                hn::IndicesFromVec(tag, index));
+    return hn::TableLookupLanes(hn::LoadU(tag, table.data()), hn::IndicesFromVec(tag, index));
   } else if constexpr (hn::MaxLanes(tag) == 8) {
     return hn::TwoTablesLookupLanes(tag, hn::LoadU(tag, table.data()),
                                     hn::LoadU(tag, table.data() + 8),

@@ -66,9 +66,7 @@ struct Nf4Buffers {
   // blocks() more floats while quantizing. If empty, the kernel allocates them.
   std::span<float> scratch = {};
 
-  ConstNf4Buffers WithOffset(float offset) const {
-    return {codes, absmax, nested_absmax, offset};
-  }
+  ConstNf4Buffers WithOffset(float offset) const { return {codes, absmax, nested_absmax, offset}; }
 };
 
 }  // namespace blockfit

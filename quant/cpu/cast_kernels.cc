@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "quant/base/errors.h"
+#include "quant/base/rounding.h"
 #include "quant/base/status_macros.h"
 #include "quant/cpu/buffers.h"
 #include "quant/cpu/kernels.h"
@@ -31,18 +32,16 @@ constexpr int64_t kBand = 128;
 
 // The largest result of `work(first, end)` over the ranges of a ParallelFor.
 template <typename Work>
-float ParallelMax(int64_t count, int64_t step, const CpuOptions& options,
-                  const Work& work) {
+float ParallelMax(int64_t count, int64_t step, const CpuOptions& options, const Work& work) {
   std::vector<float> results(CeilDiv(count, step) + 1);
-  ParallelFor(count, step, options.threads, [&](int64_t first, int64_t end) {
-    results[first / step] = work(first, end);
-  });
+  ParallelFor(count, step, options.threads,
+              [&](int64_t first, int64_t end) { results[first / step] = work(first, end); });
   return std::ranges::max(results);
 }
 
 // The vector loops only notice NaN, and leave such a strip to the plain ones.
-float EncodeFp8(const VectorKernels& kernels, ConstValues in, Fp8Format format,
-                float scale, std::span<uint8_t> codes) {
+float EncodeFp8(const VectorKernels& kernels, ConstValues in, Fp8Format format, float scale,
+                std::span<uint8_t> codes) {
   float amax = 0;
   for (int64_t i = 0; i < in.count; i += kStripValues) {
     const ConstValues strip = in.Slice(i, kStripValues);
@@ -68,19 +67,17 @@ int64_t RowsPerTask(int64_t columns) {
 
 // Transposes rows [first, end). Squares go through a buffer: rows are often a
 // power of two apart, and would evict each other while partly written.
-void TransposeRows(const VectorKernels& kernels, const uint8_t* in,
-                   int64_t rows, int64_t columns, int64_t first, int64_t end,
-                   uint8_t* out) {
+void TransposeRows(const VectorKernels& kernels, const uint8_t* in, int64_t rows, int64_t columns,
+                   int64_t first, int64_t end, uint8_t* out) {
   std::array<uint8_t, kBand * kBand> square{};
   for (int64_t row = first; row < end; row += kBand) {
     const int64_t height = std::min(kBand, end - row);
     for (int64_t column = 0; column < columns; column += kBand) {
       const int64_t width = std::min(kBand, columns - column);
-      kernels.transpose(in + (row * columns) + column, columns, height, width,
-                        square.data(), kBand);
+      kernels.transpose(in + (row * columns) + column, columns, height, width, square.data(),
+                        kBand);
       for (int64_t i = 0; i < width; ++i) {
-        std::memcpy(out + ((column + i) * rows) + row, &square[i * kBand],
-                    height);
+        std::memcpy(out + ((column + i) * rows) + row, &square[i * kBand], height);
       }
     }
   }
@@ -89,105 +86,83 @@ void TransposeRows(const VectorKernels& kernels, const uint8_t* in,
 }  // namespace
 
 absl::StatusOr<float> Amax(ConstValues in, const CpuOptions& options) {
-  ASSIGN_OR_RETURN(const VectorKernels* kernels,
-                   PrepareLaunch(in.dtype, options));
-  return ParallelMax(in.count, kTaskValues, options,
-                     [&](int64_t first, int64_t end) {
-                       const ConstValues part = in.Slice(first, end - first);
-                       const float amax = kernels->absmax(part);
-                       return std::isnan(amax) ? reference::Amax(part) : amax;
-                     });
+  ASSIGN_OR_RETURN(const VectorKernels* kernels, PrepareLaunch(in.dtype, options));
+  return ParallelMax(in.count, kTaskValues, options, [&](int64_t first, int64_t end) {
+    const ConstValues part = in.Slice(first, end - first);
+    const float amax = kernels->absmax(part);
+    return std::isnan(amax) ? reference::Amax(part) : amax;
+  });
 }
 
 absl::StatusOr<float> CastToFp8(ConstValues in, Fp8Format format, float scale,
-                                std::span<uint8_t> codes,
-                                const CpuOptions& options) {
+                                std::span<uint8_t> codes, const CpuOptions& options) {
   RETURN_IF_ERROR(CheckScale(scale));
   const Fp8Layout layout{.elements = in.count};
   ASSIGN_OR_RETURN(
       const VectorKernels* kernels,
-      PrepareLaunch(in.dtype, options,
-                    {{"codes", codes.size(), layout.code_bytes()}}));
-  return ParallelMax(in.count, kTaskValues, options,
-                     [&](int64_t first, int64_t end) {
-                       return EncodeFp8(*kernels, in.Slice(first, end - first),
-                                        format, scale, codes.subspan(first));
-                     });
+      PrepareLaunch(in.dtype, options, {{"codes", codes.size(), layout.code_bytes()}}));
+  return ParallelMax(in.count, kTaskValues, options, [&](int64_t first, int64_t end) {
+    return EncodeFp8(*kernels, in.Slice(first, end - first), format, scale, codes.subspan(first));
+  });
 }
 
-absl::StatusOr<float> CastTransposeToFp8(ConstValues in, int64_t rows,
-                                         Fp8Format format, float scale,
-                                         std::span<uint8_t> codes,
-                                         std::span<uint8_t> transposed,
-                                         const CpuOptions& options) {
+absl::StatusOr<float> CastTransposeToFp8(ConstValues in, int64_t rows, Fp8Format format,
+                                         float scale, std::span<uint8_t> codes,
+                                         std::span<uint8_t> transposed, const CpuOptions& options) {
   RETURN_IF_ERROR(CheckScale(scale));
   ASSIGN_OR_RETURN(const int64_t columns, RowLength(in.count, rows));
   const Fp8Layout layout{.elements = in.count, .cached_transpose = true};
-  ASSIGN_OR_RETURN(
-      const VectorKernels* kernels,
-      PrepareLaunch(
-          in.dtype, options,
-          {{"codes", codes.size(), layout.code_bytes()},
-           {"transposed", transposed.size(), layout.transpose_bytes()}}));
+  ASSIGN_OR_RETURN(const VectorKernels* kernels,
+                   PrepareLaunch(in.dtype, options,
+                                 {{"codes", codes.size(), layout.code_bytes()},
+                                  {"transposed", transposed.size(), layout.transpose_bytes()}}));
   if (in.count == 0) return 0.0F;
   // Each band is transposed while its codes are still in the cache.
-  return ParallelMax(
-      rows, RowsPerTask(columns), options, [&](int64_t first, int64_t end) {
-        const float amax = EncodeFp8(
-            *kernels, in.Slice(first * columns, (end - first) * columns),
-            format, scale, codes.subspan(first * columns));
-        TransposeRows(*kernels, codes.data(), rows, columns, first, end,
-                      transposed.data());
-        return amax;
-      });
+  return ParallelMax(rows, RowsPerTask(columns), options, [&](int64_t first, int64_t end) {
+    const float amax = EncodeFp8(*kernels, in.Slice(first * columns, (end - first) * columns),
+                                 format, scale, codes.subspan(first * columns));
+    TransposeRows(*kernels, codes.data(), rows, columns, first, end, transposed.data());
+    return amax;
+  });
 }
 
-absl::Status CastFromFp8(std::span<const uint8_t> codes, Fp8Format format,
-                         float scale_inv, Values out,
-                         const CpuOptions& options) {
+absl::Status CastFromFp8(std::span<const uint8_t> codes, Fp8Format format, float scale_inv,
+                         Values out, const CpuOptions& options) {
   const Fp8Layout layout{.elements = out.count};
   ASSIGN_OR_RETURN(
       const VectorKernels* kernels,
-      PrepareLaunch(out.dtype, options,
-                    {{"codes", codes.size(), layout.code_bytes()}}));
-  ParallelFor(out.count, kTaskValues, options.threads,
-              [&](int64_t first, int64_t end) {
-                kernels->decode_fp8(&codes[first], format, scale_inv,
-                                    out.Slice(first, end - first));
-              });
+      PrepareLaunch(out.dtype, options, {{"codes", codes.size(), layout.code_bytes()}}));
+  ParallelFor(out.count, kTaskValues, options.threads, [&](int64_t first, int64_t end) {
+    kernels->decode_fp8(&codes[first], format, scale_inv, out.Slice(first, end - first));
+  });
   return absl::OkStatus();
 }
 
-absl::Status TransposeBytes(std::span<const uint8_t> in, int64_t rows,
-                            std::span<uint8_t> out, const CpuOptions& options) {
+absl::Status TransposeBytes(std::span<const uint8_t> in, int64_t rows, std::span<uint8_t> out,
+                            const CpuOptions& options) {
   ASSIGN_OR_RETURN(const int64_t columns, RowLength(std::ssize(in), rows));
-  ASSIGN_OR_RETURN(const VectorKernels* kernels,
-                   PrepareLaunch(Dtype::kFloat32, options,
-                                 {{"transposed", out.size(), std::ssize(in)}}));
+  ASSIGN_OR_RETURN(
+      const VectorKernels* kernels,
+      PrepareLaunch(Dtype::kFloat32, options, {{"transposed", out.size(), std::ssize(in)}}));
   if (in.empty()) return absl::OkStatus();
-  ParallelFor(rows, RowsPerTask(columns), options.threads,
-              [&](int64_t first, int64_t end) {
-                TransposeRows(*kernels, in.data(), rows, columns, first, end,
-                              out.data());
-              });
+  ParallelFor(rows, RowsPerTask(columns), options.threads, [&](int64_t first, int64_t end) {
+    TransposeRows(*kernels, in.data(), rows, columns, first, end, out.data());
+  });
   return absl::OkStatus();
 }
 
-absl::Status ConvertValues(ConstValues in, Values out,
-                           const CpuOptions& options) {
+absl::Status ConvertValues(ConstValues in, Values out, const CpuOptions& options) {
   ASSIGN_OR_RETURN(const VectorKernels* reader, PrepareLaunch(in.dtype, options));
   ASSIGN_OR_RETURN(
       const VectorKernels* writer,
-      PrepareLaunch(out.dtype, options,
-                    {{"output", static_cast<size_t>(out.count), in.count}}));
-  ParallelFor(in.count, kTaskValues, options.threads,
-              [&](int64_t first, int64_t end) {
-                std::array<float, kStripValues> floats{};
-                for (int64_t i = first; i < end; i += kStripValues) {
-                  reader->widen(in.Slice(i, kStripValues), floats.data());
-                  writer->narrow(floats.data(), out.Slice(i, kStripValues));
-                }
-              });
+      PrepareLaunch(out.dtype, options, {{"output", static_cast<size_t>(out.count), in.count}}));
+  ParallelFor(in.count, kTaskValues, options.threads, [&](int64_t first, int64_t end) {
+    std::array<float, kStripValues> floats{};
+    for (int64_t i = first; i < end; i += kStripValues) {
+      reader->widen(in.Slice(i, kStripValues), floats.data());
+      writer->narrow(floats.data(), out.Slice(i, kStripValues));
+    }
+  });
   return absl::OkStatus();
 }
 

@@ -14,9 +14,7 @@ namespace blockfit {
 
 inline constexpr float kFloat16Max = 65504.0F;
 
-inline float FloatOfBfloat16(uint16_t bits) {
-  return FloatOfBits(uint32_t{bits} << 16);
-}
+inline float FloatOfBfloat16(uint16_t bits) { return FloatOfBits(uint32_t{bits} << 16); }
 
 inline uint16_t Bfloat16Bits(float value) {
   if (std::isnan(value)) return 0x7FC0;
@@ -29,8 +27,7 @@ inline float FloatOfFloat16(uint16_t bits) {
   const uint32_t mantissa = bits & 0x3FF;
   float magnitude = static_cast<float>(mantissa) * 0x1p-24F;
   if (exponent != 0) {
-    const uint32_t biased =
-        exponent == 0x1F ? 0xFF : exponent + (kFloatExponentBias - 15);
+    const uint32_t biased = exponent == 0x1F ? 0xFF : exponent + (kFloatExponentBias - 15);
     magnitude = FloatOfBits(biased << kFloatMantissaBits | mantissa << 13);
   }
   return bits >> 15 != 0 ? -magnitude : magnitude;
@@ -41,15 +38,12 @@ inline uint16_t Float16Bits(float value) {
   // 2^16 encodes as infinity, and subnormals are spaced like the binade 2^-14.
   const float magnitude = std::min(std::abs(value), 0x1p16F);
   const int exponent = std::ilogb(std::max(magnitude, 0x1p-14F));
-  const int steps =
-      static_cast<int>(std::rint(std::ldexp(magnitude, 10 - exponent)));
+  const int steps = static_cast<int>(std::rint(std::ldexp(magnitude, 10 - exponent)));
   const int sign = std::signbit(value) ? 0x8000 : 0;
   return static_cast<uint16_t>(sign + ((exponent + 14) << 10) + steps);
 }
 
-inline float RoundToFloat16(float value) {
-  return FloatOfFloat16(Float16Bits(value));
-}
+inline float RoundToFloat16(float value) { return FloatOfFloat16(Float16Bits(value)); }
 
 }  // namespace blockfit
 

@@ -14,9 +14,8 @@
 
 namespace blockfit {
 
-absl::StatusOr<const VectorKernels*> PrepareLaunch(
-    Dtype dtype, const CpuOptions& options,
-    std::initializer_list<BufferSize> buffers) {
+absl::StatusOr<const VectorKernels*> PrepareLaunch(Dtype dtype, const CpuOptions& options,
+                                                   std::initializer_list<BufferSize> buffers) {
   if (options.threads < 1) {
     return BadInput("threads must be at least 1, not {}", options.threads);
   }
@@ -31,7 +30,8 @@ absl::StatusOr<const VectorKernels*> PrepareLaunch(
   }
   for (const BufferSize& buffer : buffers) {
     if (std::cmp_not_equal(buffer.actual, buffer.expected)) {
-      return BadInput("{} has {} elements, but the layout takes {}", buffer.name, buffer.actual, buffer.expected);
+      return BadInput("{} has {} elements, but the layout takes {}", buffer.name, buffer.actual,
+                      buffer.expected);
     }
   }
   return kernels;

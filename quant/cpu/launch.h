@@ -27,9 +27,8 @@ struct BufferSize {
   int64_t expected;
 };
 
-absl::StatusOr<const VectorKernels*> PrepareLaunch(
-    Dtype dtype, const CpuOptions& options,
-    std::initializer_list<BufferSize> buffers = {});
+absl::StatusOr<const VectorKernels*> PrepareLaunch(Dtype dtype, const CpuOptions& options,
+                                                   std::initializer_list<BufferSize> buffers = {});
 
 // The length of each of `rows` equal rows that hold `count` values.
 absl::StatusOr<int64_t> RowLength(int64_t count, int64_t rows);

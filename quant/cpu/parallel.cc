@@ -10,23 +10,21 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "quant/base/rounding.h"
 #include "quant/cpu/options.h"
-#include "quant/layout/dtype.h"
 
 namespace blockfit {
 
 int AvailableThreads() {
   cpu_set_t cpus;
-  return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus)
-                                                       : CPU_SETSIZE;
+  return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : CPU_SETSIZE;
 }
 
 void ParallelFor(int64_t count, int64_t step, int threads,
                  absl::FunctionRef<void(int64_t, int64_t)> work) {
   std::atomic<int64_t> next = 0;
   const auto run = [&] {
-    for (int64_t first = next.fetch_add(step); first < count;
-         first = next.fetch_add(step)) {
+    for (int64_t first = next.fetch_add(step); first < count; first = next.fetch_add(step)) {
       work(first, std::min(first + step, count));
     }
   };

@@ -34,8 +34,7 @@ void StoreAs(Values values, int64_t index, T element) {
 void BlockAbsmax(ConstValues in, int64_t block_size, std::span<float> absmax) {
   std::ranges::fill(absmax, 0.0F);
   for (int64_t i = 0; i < in.count; ++i) {
-    absmax[i / block_size] =
-        FoldAbsmax(absmax[i / block_size], LoadValue(in, i));
+    absmax[i / block_size] = FoldAbsmax(absmax[i / block_size], LoadValue(in, i));
   }
 }
 
@@ -44,8 +43,7 @@ void BlockAbsmax(ConstValues in, int64_t block_size, std::span<float> absmax) {
 float LoadValue(ConstValues values, int64_t index) {
   if (values.dtype == Dtype::kFloat32) return LoadAs<float>(values, index);
   const auto bits = LoadAs<uint16_t>(values, index);
-  return values.dtype == Dtype::kFloat16 ? FloatOfFloat16(bits)
-                                         : FloatOfBfloat16(bits);
+  return values.dtype == Dtype::kFloat16 ? FloatOfFloat16(bits) : FloatOfBfloat16(bits);
 }
 
 void StoreValue(Values values, int64_t index, float value) {
@@ -64,8 +62,7 @@ float QuantizeNf4(ConstValues in, Nf4Buffers out) {
 
   const auto code = [&](int64_t i) {
     const float value = i < in.count ? LoadValue(in, i) : 0;
-    return Nf4Code(value * (1 / absmax[i / kFourBitBlockSize]),
-                   kNf4Midpoints.data());
+    return Nf4Code(value * (1 / absmax[i / kFourBitBlockSize]), kNf4Midpoints.data());
   };
   for (int64_t i = 0; i < in.count; i += 2) {
     out.codes[i / 2] = static_cast<uint8_t>(code(i) << 4 | code(i + 1));
@@ -77,43 +74,38 @@ float QuantizeNf4(ConstValues in, Nf4Buffers out) {
   }
   const float offset = OffsetOfGroups(sums, std::ssize(absmax));
   for (float& value : absmax) value -= offset;
-  QuantizeBlockwise8Bit(ReadFloats(absmax), kNestedBlockSize, out.absmax,
-                        out.nested_absmax);
+  QuantizeBlockwise8Bit(ReadFloats(absmax), kNestedBlockSize, out.absmax, out.nested_absmax);
   return offset;
 }
 
 void DequantizeNf4(ConstNf4Buffers in, Values out) {
   for (int64_t i = 0; i < out.count; ++i) {
     const int64_t block = i / kFourBitBlockSize;
-    const float absmax =
-        NestedAbsmax(kDynamicMap[in.absmax[block]],
-                     in.nested_absmax[block / kNestedBlockSize], in.offset);
+    const float absmax = NestedAbsmax(kDynamicMap[in.absmax[block]],
+                                      in.nested_absmax[block / kNestedBlockSize], in.offset);
     const uint8_t pair = in.codes[i / 2];
     StoreValue(out, i, kNf4Table[i % 2 == 0 ? pair >> 4 : pair & 0xF] * absmax);
   }
 }
 
-void QuantizeInt8(ConstValues in, std::span<int8_t> codes,
-                  std::span<float> absmax) {
+void QuantizeInt8(ConstValues in, std::span<int8_t> codes, std::span<float> absmax) {
   const int64_t columns = absmax.empty() ? 0 : in.count / std::ssize(absmax);
   BlockAbsmax(in, columns, absmax);
   for (float& value : absmax) value = RoundToFloat16(value);
   for (int64_t i = 0; i < in.count; ++i) {
-    codes[i] = Int8Code(RoundToFloat16(LoadValue(in, i)),
-                        Int8Scale(absmax[i / columns]));
+    codes[i] = Int8Code(RoundToFloat16(LoadValue(in, i)), Int8Scale(absmax[i / columns]));
   }
 }
 
-void DequantizeInt8(std::span<const int8_t> codes,
-                    std::span<const float> absmax, Values out) {
+void DequantizeInt8(std::span<const int8_t> codes, std::span<const float> absmax, Values out) {
   for (int64_t i = 0; i < out.count; ++i) {
     const int64_t columns = out.count / std::ssize(absmax);
     StoreValue(out, i, Int8Value(codes[i], absmax[i / columns]));
   }
 }
 
-void QuantizeBlockwise8Bit(ConstValues in, int64_t block_size,
-                           std::span<uint8_t> codes, std::span<float> absmax) {
+void QuantizeBlockwise8Bit(ConstValues in, int64_t block_size, std::span<uint8_t> codes,
+                           std::span<float> absmax) {
   BlockAbsmax(in, block_size, absmax);
   for (int64_t i = 0; i < in.count; ++i) {
     const float scaled = LoadValue(in, i) * (1 / absmax[i / block_size]);
@@ -121,9 +113,8 @@ void QuantizeBlockwise8Bit(ConstValues in, int64_t block_size,
   }
 }
 
-void DequantizeBlockwise8Bit(std::span<const uint8_t> codes,
-                             std::span<const float> absmax, int64_t block_size,
-                             Values out) {
+void DequantizeBlockwise8Bit(std::span<const uint8_t> codes, std::span<const float> absmax,
+                             int64_t block_size, Values out) {
   for (int64_t i = 0; i < out.count; ++i) {
     StoreValue(out, i, kDynamicMap[codes[i]] * absmax[i / block_size]);
   }
@@ -138,27 +129,24 @@ float Amax(ConstValues in) {
   return amax;
 }
 
-void CastToFp8(ConstValues in, Fp8Format format, float scale,
-               std::span<uint8_t> codes) {
+void CastToFp8(ConstValues in, Fp8Format format, float scale, std::span<uint8_t> codes) {
   const Fp8Traits traits = TraitsOf(format);
   for (int64_t i = 0; i < in.count; ++i) {
-    codes[i] = Fp8Code(LoadValue(in, i) * scale, traits.mantissa_bits,
-                       traits.exponent_bias, traits.max);
+    codes[i] =
+        Fp8Code(LoadValue(in, i) * scale, traits.mantissa_bits, traits.exponent_bias, traits.max);
   }
 }
 
-void CastFromFp8(std::span<const uint8_t> codes, Fp8Format format,
-                 float scale_inv, Values out) {
+void CastFromFp8(std::span<const uint8_t> codes, Fp8Format format, float scale_inv, Values out) {
   const Fp8Traits traits = TraitsOf(format);
   for (int64_t i = 0; i < out.count; ++i) {
-    const float value = Fp8Value(codes[i], traits.mantissa_bits,
-                                 traits.exponent_bias, traits.max_code);
+    const float value =
+        Fp8Value(codes[i], traits.mantissa_bits, traits.exponent_bias, traits.max_code);
     StoreValue(out, i, value * scale_inv);
   }
 }
 
-void TransposeBytes(std::span<const uint8_t> in, int64_t rows,
-                    std::span<uint8_t> out) {
+void TransposeBytes(std::span<const uint8_t> in, int64_t rows, std::span<uint8_t> out) {
   for (int64_t i = 0; i < std::ssize(in); ++i) {
     const int64_t columns = std::ssize(in) / rows;
     out[(i % columns * rows) + (i / columns)] = in[i];

@@ -20,24 +20,18 @@ void StoreValue(Values values, int64_t index, float value);
 float QuantizeNf4(ConstValues in, Nf4Buffers out);
 void DequantizeNf4(ConstNf4Buffers in, Values out);
 
-void QuantizeInt8(ConstValues in, std::span<int8_t> codes,
-                  std::span<float> absmax);
-void DequantizeInt8(std::span<const int8_t> codes,
-                    std::span<const float> absmax, Values out);
+void QuantizeInt8(ConstValues in, std::span<int8_t> codes, std::span<float> absmax);
+void DequantizeInt8(std::span<const int8_t> codes, std::span<const float> absmax, Values out);
 
-void QuantizeBlockwise8Bit(ConstValues in, int64_t block_size,
-                           std::span<uint8_t> codes, std::span<float> absmax);
-void DequantizeBlockwise8Bit(std::span<const uint8_t> codes,
-                             std::span<const float> absmax, int64_t block_size,
-                             Values out);
+void QuantizeBlockwise8Bit(ConstValues in, int64_t block_size, std::span<uint8_t> codes,
+                           std::span<float> absmax);
+void DequantizeBlockwise8Bit(std::span<const uint8_t> codes, std::span<const float> absmax,
+                             int64_t block_size, Values out);
 
 float Amax(ConstValues in);
-void CastToFp8(ConstValues in, Fp8Format format, float scale,
-               std::span<uint8_t> codes);
-void CastFromFp8(std::span<const uint8_t> codes, Fp8Format format,
-                 float scale_inv, Values out);
-void TransposeBytes(std::span<const uint8_t> in, int64_t rows,
-                    std::span<uint8_t> out);
+void CastToFp8(ConstValues in, Fp8Format format, float scale, std::span<uint8_t> codes);
+void CastFromFp8(std::span<const uint8_t> codes, Fp8Format format, float scale_inv, Values out);
+void TransposeBytes(std::span<const uint8_t> in, int64_t rows, std::span<uint8_t> out);
 
 }  // namespace blockfit::reference
 

@@ -110,9 +110,7 @@ BLOCKFIT_HOST_DEVICE inline float NestedOffset(double sum, int64_t blocks) {
 }
 
 // A block's absmax as it is decoded. Host code is built with -ffp-contract=off.
-BLOCKFIT_HOST_DEVICE inline float NestedAbsmax(float map_entry,
-                                               float nested_absmax,
-                                               float offset) {
+BLOCKFIT_HOST_DEVICE inline float NestedAbsmax(float map_entry, float nested_absmax, float offset) {
 #ifdef __CUDA_ARCH__
   return __fadd_rn(__fmul_rn(map_entry, nested_absmax), offset);
 #else
@@ -137,22 +135,20 @@ BLOCKFIT_HOST_DEVICE inline float Int8Value(int8_t code, float absmax) {
 
 // Rounds to nearest-even and saturates, infinity included: what CUDA's
 // __NV_SATFINITE conversion does. The other arguments are from Fp8Traits.
-BLOCKFIT_HOST_DEVICE inline uint8_t Fp8Code(float scaled, int mantissa_bits,
-                                            int exponent_bias, float max) {
+BLOCKFIT_HOST_DEVICE inline uint8_t Fp8Code(float scaled, int mantissa_bits, int exponent_bias,
+                                            float max) {
   const uint32_t bits = BitsOfFloat(scaled);
   if ((bits & kFloatMagnitudeMask) > kFloatInfinityBits) return kFp8NanCode;
   const float magnitude = fminf(fabsf(scaled), max);
   // Subnormals are spaced like the lowest binade of normals.
-  const int exponent =
-      ilogbf(fmaxf(magnitude, ldexpf(1.0F, 1 - exponent_bias)));
-  const int steps =
-      static_cast<int>(rintf(ldexpf(magnitude, mantissa_bits - exponent)));
+  const int exponent = ilogbf(fmaxf(magnitude, ldexpf(1.0F, 1 - exponent_bias)));
+  const int steps = static_cast<int>(rintf(ldexpf(magnitude, mantissa_bits - exponent)));
   const int code = ((exponent + exponent_bias - 1) << mantissa_bits) + steps;
   return static_cast<uint8_t>(code | static_cast<int>(bits >> 31 << 7));
 }
 
-BLOCKFIT_HOST_DEVICE inline float Fp8Value(uint8_t code, int mantissa_bits,
-                                           int exponent_bias, int max_code) {
+BLOCKFIT_HOST_DEVICE inline float Fp8Value(uint8_t code, int mantissa_bits, int exponent_bias,
+                                           int max_code) {
   const int unsigned_code = code & 0x7F;
   const int exponent = unsigned_code >> mantissa_bits;
   const int mantissa = unsigned_code & ((1 << mantissa_bits) - 1);
@@ -160,8 +156,7 @@ BLOCKFIT_HOST_DEVICE inline float Fp8Value(uint8_t code, int mantissa_bits,
   if (unsigned_code > max_code) {
     magnitude = mantissa == 0 ? INFINITY : NAN;
   } else if (exponent == 0) {
-    magnitude = ldexpf(static_cast<float>(mantissa),
-                       1 - exponent_bias - mantissa_bits);
+    magnitude = ldexpf(static_cast<float>(mantissa), 1 - exponent_bias - mantissa_bits);
   } else {
     magnitude = ldexpf(static_cast<float>(mantissa + (1 << mantissa_bits)),
                        exponent - exponent_bias - mantissa_bits);
@@ -171,8 +166,7 @@ BLOCKFIT_HOST_DEVICE inline float Fp8Value(uint8_t code, int mantissa_bits,
 
 // The scale that maps `amax` to `max`, or `fallback` if amax is zero or not
 // finite: 1 under current scaling, and the old scale under delayed scaling.
-BLOCKFIT_HOST_DEVICE inline float Fp8Scale(float amax, float max,
-                                           float fallback, int margin = 0) {
+BLOCKFIT_HOST_DEVICE inline float Fp8Scale(float amax, float max, float fallback, int margin = 0) {
   if (amax == 0 || BitsOfFloat(amax) >= kFloatInfinityBits) return fallback;
   return fminf(ldexpf(max / amax, -margin), FLT_MAX);
 }

@@ -30,21 +30,18 @@ struct VectorKernels {
   void (*decode_int8)(const int8_t* codes, float absmax, Values out);
 
   void (*encode_dynamic)(ConstValues in, float scale, uint8_t* codes);
-  void (*decode_mapped)(const uint8_t* codes, const float* map, float absmax,
-                        Values out);
+  void (*decode_mapped)(const uint8_t* codes, const float* map, float absmax, Values out);
 
   // Returns the absmax. If that is NaN, the codes of NaNs are unspecified.
-  float (*encode_fp8)(ConstValues in, Fp8Format format, float scale,
-                      uint8_t* codes);
-  void (*decode_fp8)(const uint8_t* codes, Fp8Format format, float scale_inv,
-                     Values out);
+  float (*encode_fp8)(ConstValues in, Fp8Format format, float scale, uint8_t* codes);
+  void (*decode_fp8)(const uint8_t* codes, Fp8Format format, float scale_inv, Values out);
 
   void (*widen)(ConstValues in, float* out);
   void (*narrow)(const float* in, Values out);
 
   // Of a matrix of bytes, whatever the dtype. Strides are between rows.
-  void (*transpose)(const uint8_t* in, int64_t in_stride, int64_t rows,
-                    int64_t columns, uint8_t* out, int64_t out_stride);
+  void (*transpose)(const uint8_t* in, int64_t in_stride, int64_t rows, int64_t columns,
+                    uint8_t* out, int64_t out_stride);
 };
 
 // Null unless `dtype` is bfloat16, float16 or float32. `set` must be supported.

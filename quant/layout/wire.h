@@ -24,16 +24,14 @@ enum class Compression : uint8_t {
 };
 
 inline constexpr Compression kCompressions[] = {
-    Compression::kNone,        Compression::kMeanStd16Bit,
-    Compression::kFloat16,     Compression::kQuantile8Bit,
-    Compression::kUniform8Bit, Compression::kBlockwise8Bit,
+    Compression::kNone,         Compression::kMeanStd16Bit, Compression::kFloat16,
+    Compression::kQuantile8Bit, Compression::kUniform8Bit,  Compression::kBlockwise8Bit,
 };
 
 // As in hivemind's CompressionType.
 constexpr std::string_view CompressionName(Compression compression) {
-  constexpr std::string_view kNames[] = {"NONE",         "MEANSTD_16BIT",
-                                         "FLOAT16",      "QUANTILE_8BIT",
-                                         "UNIFORM_8BIT", "BLOCKWISE_8BIT"};
+  constexpr std::string_view kNames[] = {"NONE",          "MEANSTD_16BIT", "FLOAT16",
+                                         "QUANTILE_8BIT", "UNIFORM_8BIT",  "BLOCKWISE_8BIT"};
   return kNames[static_cast<int>(compression)];
 }
 
@@ -80,14 +78,12 @@ struct WireLayout {
       case Compression::kNone:
         return DtypeBytes(raw_dtype(), elements());
       case Compression::kMeanStd16Bit:
-        return DtypeBytes(Dtype::kFloat16, elements()) +
-               DtypeBytes(Dtype::kFloat32, 2 * rows);
+        return DtypeBytes(Dtype::kFloat16, elements()) + DtypeBytes(Dtype::kFloat32, 2 * rows);
       case Compression::kFloat16:
         return DtypeBytes(Dtype::kFloat16, elements());
       case Compression::kQuantile8Bit:
       case Compression::kUniform8Bit:
-        return kCountBytes + DtypeBytes(Dtype::kFloat32, kWireCodebookSize) +
-               elements();
+        return kCountBytes + DtypeBytes(Dtype::kFloat32, kWireCodebookSize) + elements();
       case Compression::kBlockwise8Bit:
         return 2 * kCountBytes + Blockwise8BitLayout{elements()}.bytes();
     }
@@ -98,8 +94,7 @@ struct WireLayout {
 // The buffer that carries one token's hidden state, as each step of decoding
 // sends it, or nothing if `compression` refuses `dtype`. The 8-bit types pay
 // for their 1 KiB table in every message; WireLayout sizes longer ones.
-constexpr std::optional<int64_t> WireBytesPerToken(Compression compression,
-                                                   Dtype dtype,
+constexpr std::optional<int64_t> WireBytesPerToken(Compression compression, Dtype dtype,
                                                    int64_t hidden_size) {
   if (!CanCompress(compression, dtype)) return std::nullopt;
   return WireLayout{compression, dtype, 1, hidden_size}.bytes();

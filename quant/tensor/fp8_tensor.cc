@@ -42,9 +42,11 @@ absl::StatusOr<Fp8Tensor> Fp8Tensor::Quantize(const TensorView& in, const Fp8Opt
   return tensor;
 }
 
-absl::Status Fp8Tensor::Write(const TensorView& in, DelayedScaling* delayed, const CpuOptions& cpu) {
+absl::Status Fp8Tensor::Write(const TensorView& in, DelayedScaling* delayed,
+                              const CpuOptions& cpu) {
   if (!std::ranges::equal(in.shape, shape())) {
-    return BadInput("cannot write values of shape {} to a tensor of shape {}", Text(in.shape), Text(shape()));
+    return BadInput("cannot write values of shape {} to a tensor of shape {}", Text(in.shape),
+                    Text(shape()));
   }
   RETURN_IF_ERROR(Cast(in, delayed, /*transpose=*/nullptr, cpu));
   DropTranspose();
@@ -108,10 +110,9 @@ absl::Status Fp8Tensor::Cast(const TensorView& in, DelayedScaling* delayed, Tens
   ASSIGN_OR_RETURN(const float scale, ScaleFor(in, delayed, cpu));
   const std::span codes = codes_.as<uint8_t>();
   ASSIGN_OR_RETURN(const float amax,
-                   transpose == nullptr
-                       ? CastToFp8(in.values, format(), scale, codes, cpu)
-                       : CastTransposeToFp8(in.values, shape()[0], format(), scale, codes,
-                                            transpose->as<uint8_t>(), cpu));
+                   transpose == nullptr ? CastToFp8(in.values, format(), scale, codes, cpu)
+                                        : CastTransposeToFp8(in.values, shape()[0], format(), scale,
+                                                             codes, transpose->as<uint8_t>(), cpu));
   scale_ = scale;
   if (delayed != nullptr) delayed->Observe(amax);
   return absl::OkStatus();

@@ -1,4 +1,5 @@
-// TransformerEngine's FP8 tensor: one byte a value, one scale_inv, and the dtype that it stands for.
+// TransformerEngine's FP8 tensor: one byte a value, one scale_inv, and the dtype that it stands
+// for.
 
 #ifndef BLOCKFIT_QUANT_TENSOR_FP8_TENSOR_H_
 #define BLOCKFIT_QUANT_TENSOR_FP8_TENSOR_H_

@@ -26,15 +26,17 @@ absl::StatusOr<Nf4Tensor> Nf4Tensor::Quantize(const TensorView& in, const CpuOpt
   ASSIGN_OR_RETURN(Tensor nested, Tensor::Allocate(Dtype::kFloat32, {layout.nested_blocks()}));
   ASSIGN_OR_RETURN(
       const float offset,
-      QuantizeNf4(in.values, {codes.as<uint8_t>(), absmax.as<uint8_t>(), nested.as<float>()}, options));
+      QuantizeNf4(in.values, {codes.as<uint8_t>(), absmax.as<uint8_t>(), nested.as<float>()},
+                  options));
   return Nf4Tensor{in.values.dtype,   ShapeOf(in),       std::move(codes),
                    std::move(absmax), std::move(nested), offset};
 }
 
 absl::StatusOr<Tensor> Nf4Tensor::Dequantize(Dtype to, const CpuOptions& options) const {
   ASSIGN_OR_RETURN(Tensor out, Tensor::Allocate(to, shape));
-  RETURN_IF_ERROR(DequantizeNf4(
-      {codes.as<uint8_t>(), absmax.as<uint8_t>(), nested_absmax.as<float>(), offset}, out.values(), options));
+  RETURN_IF_ERROR(
+      DequantizeNf4({codes.as<uint8_t>(), absmax.as<uint8_t>(), nested_absmax.as<float>(), offset},
+                    out.values(), options));
   return out;
 }
 
@@ -58,17 +60,20 @@ absl::StatusOr<Tensor> Int8Tensor::Dequantize(Dtype to, const CpuOptions& option
 
 int64_t Int8Tensor::bytes() const { return codes.bytes() + absmax.bytes(); }
 
-absl::StatusOr<Blockwise8BitTensor> Blockwise8BitTensor::Quantize(const TensorView& in, const CpuOptions& options) {
+absl::StatusOr<Blockwise8BitTensor> Blockwise8BitTensor::Quantize(const TensorView& in,
+                                                                  const CpuOptions& options) {
   const Blockwise8BitLayout layout{.elements = in.values.count};
   ASSIGN_OR_RETURN(Tensor codes, Tensor::Allocate(Dtype::kUint8, ShapeOf(in)));
   ASSIGN_OR_RETURN(Tensor absmax, Tensor::Allocate(Dtype::kFloat32, {layout.blocks()}));
-  RETURN_IF_ERROR(QuantizeBlockwise8Bit(in.values, codes.as<uint8_t>(), absmax.as<float>(), options));
+  RETURN_IF_ERROR(
+      QuantizeBlockwise8Bit(in.values, codes.as<uint8_t>(), absmax.as<float>(), options));
   return Blockwise8BitTensor{in.values.dtype, ShapeOf(in), std::move(codes), std::move(absmax)};
 }
 
 absl::StatusOr<Tensor> Blockwise8BitTensor::Dequantize(Dtype to, const CpuOptions& options) const {
   ASSIGN_OR_RETURN(Tensor out, Tensor::Allocate(to, shape));
-  RETURN_IF_ERROR(DequantizeBlockwise8Bit(codes.as<uint8_t>(), absmax.as<float>(), kDynamicMap, out.values(), options));
+  RETURN_IF_ERROR(DequantizeBlockwise8Bit(codes.as<uint8_t>(), absmax.as<float>(), kDynamicMap,
+                                          out.values(), options));
   return out;
 }
 

@@ -15,10 +15,8 @@ namespace blockfit {
 
 // Nested NF4. The buffers have the dtypes and shapes of a checkpoint's tensors.
 struct Nf4Tensor {
-  static absl::StatusOr<Nf4Tensor> Quantize(const TensorView& in,
-                                            const CpuOptions& options = {});
-  absl::StatusOr<Tensor> Dequantize(Dtype to,
-                                    const CpuOptions& options = {}) const;
+  static absl::StatusOr<Nf4Tensor> Quantize(const TensorView& in, const CpuOptions& options = {});
+  absl::StatusOr<Tensor> Dequantize(Dtype to, const CpuOptions& options = {}) const;
   int64_t bytes() const;  // As resident in bitsandbytes: with both tables.
 
   Dtype dtype;
@@ -31,10 +29,8 @@ struct Nf4Tensor {
 
 // LLM.int8. A row runs along the last dimension.
 struct Int8Tensor {
-  static absl::StatusOr<Int8Tensor> Quantize(const TensorView& in,
-                                             const CpuOptions& options = {});
-  absl::StatusOr<Tensor> Dequantize(Dtype to,
-                                    const CpuOptions& options = {}) const;
+  static absl::StatusOr<Int8Tensor> Quantize(const TensorView& in, const CpuOptions& options = {});
+  absl::StatusOr<Tensor> Dequantize(Dtype to, const CpuOptions& options = {}) const;
   int64_t bytes() const;
 
   Dtype dtype;
@@ -45,10 +41,9 @@ struct Int8Tensor {
 
 // Blockwise 8-bit in blocks of 4096, over kDynamicMap.
 struct Blockwise8BitTensor {
-  static absl::StatusOr<Blockwise8BitTensor> Quantize(
-      const TensorView& in, const CpuOptions& options = {});
-  absl::StatusOr<Tensor> Dequantize(Dtype to,
-                                    const CpuOptions& options = {}) const;
+  static absl::StatusOr<Blockwise8BitTensor> Quantize(const TensorView& in,
+                                                      const CpuOptions& options = {});
+  absl::StatusOr<Tensor> Dequantize(Dtype to, const CpuOptions& options = {}) const;
   int64_t bytes() const;  // With the map.
 
   Dtype dtype;

@@ -56,7 +56,8 @@ absl::StatusOr<Tensor> Tensor::Allocate(Dtype dtype, Shape shape) {
   const bool huge = bytes >= 2 * kHugePage;
   void* data = nullptr;
   if (posix_memalign(&data, huge ? kHugePage : kCacheLine, std::max<int64_t>(bytes, 1)) != 0) {
-    return Error(absl::StatusCode::kResourceExhausted, "cannot allocate a tensor of {} bytes", bytes);
+    return Error(absl::StatusCode::kResourceExhausted, "cannot allocate a tensor of {} bytes",
+                 bytes);
   }
   if (huge) madvise(data, bytes, MADV_HUGEPAGE);
   tensor.data_.reset(data);

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "quant/base/rounding.h"
 #include "quant/cpu/parallel.h"
-#include "quant/layout/dtype.h"
 #include "quant/layout/wire.h"
 
 namespace blockfit {
@@ -89,7 +89,8 @@ Codebook BucketMeans(std::span<const float> values, std::span<const uint8_t> ind
     ++counts[indices[i]];
   }
   Codebook means{};
-  for (int i = 0; i < kBuckets; ++i) means[i] = static_cast<float>(sums[i] / std::max(counts[i], 1.0));
+  for (int i = 0; i < kBuckets; ++i)
+    means[i] = static_cast<float>(sums[i] / std::max(counts[i], 1.0));
   return means;
 }
 

@@ -56,7 +56,8 @@ absl::Status Widen(ConstValues in, std::span<float> out, const CpuOptions& cpu) 
   // A byte of someone else's may be no valid bool.
   return VisitType(in.dtype == Dtype::kBool ? Dtype::kUint8 : in.dtype, [&](auto element) {
     for (int64_t i = 0; i < in.count; ++i) {
-      std::memcpy(&element, static_cast<const uint8_t*>(in.data) + (i * sizeof element), sizeof element);
+      std::memcpy(&element, static_cast<const uint8_t*>(in.data) + (i * sizeof element),
+                  sizeof element);
       out[i] = static_cast<float>(element);
     }
     return absl::OkStatus();
@@ -78,7 +79,8 @@ absl::Status Narrow(std::span<const float> in, Values out, const CpuOptions& cpu
 
 absl::Status CastValues(ConstValues in, Values out, const CpuOptions& cpu) {
   if (in.dtype == out.dtype) {
-    std::copy_n(static_cast<const uint8_t*>(in.data), DtypeBytes(in.dtype, in.count), static_cast<uint8_t*>(out.data));
+    std::copy_n(static_cast<const uint8_t*>(in.data), DtypeBytes(in.dtype, in.count),
+                static_cast<uint8_t*>(out.data));
     return absl::OkStatus();
   }
   if (IsKernelDtype(in.dtype) && IsKernelDtype(out.dtype)) return ConvertValues(in, out, cpu);

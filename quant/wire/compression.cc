@@ -44,14 +44,16 @@ class Parts {
 
   template <typename T>
   void Write(std::span<const T> numbers) {
-    std::ranges::copy(std::as_bytes(numbers), std::as_writable_bytes(Take(numbers.size_bytes())).begin());
+    std::ranges::copy(std::as_bytes(numbers),
+                      std::as_writable_bytes(Take(numbers.size_bytes())).begin());
   }
   void WriteCount(int64_t count) { Write(std::span<const int64_t>(&count, 1)); }
 
   template <typename T>
   std::vector<T> Read(int64_t count) {
     std::vector<T> numbers(count);
-    std::ranges::copy(std::as_bytes(Take(count * sizeof(T))), std::as_writable_bytes(std::span(numbers)).begin());
+    std::ranges::copy(std::as_bytes(Take(count * sizeof(T))),
+                      std::as_writable_bytes(std::span(numbers)).begin());
     return numbers;
   }
   absl::Status ExpectCount(std::string_view what, int64_t expected) {
@@ -80,7 +82,8 @@ absl::Status CheckSupported(Compression compression, Dtype dtype, std::span<cons
                     CompressionName(compression), DtypeName(dtype), absl::StrJoin(others, ", "));
   }
   if (compression == Compression::kMeanStd16Bit && shape.empty()) {
-    return BadInput("MEANSTD_16BIT works along the last dimension, which a scalar lacks; use NONE or FLOAT16");
+    return BadInput(
+        "MEANSTD_16BIT works along the last dimension, which a scalar lacks; use NONE or FLOAT16");
   }
   return absl::OkStatus();
 }
@@ -88,15 +91,17 @@ absl::Status CheckSupported(Compression compression, Dtype dtype, std::span<cons
 absl::Status WriteClampedHalves(std::span<float> floats, Writer& out, const CpuOptions& cpu) {
   for (float& value : floats) value = std::clamp(value, -kFloat16Max, kFloat16Max);
   const int64_t count = std::ssize(floats);
-  return ConvertValues(ReadFloats(floats),
-                       {Dtype::kFloat16, out.Take(DtypeBytes(Dtype::kFloat16, count)).data(), count}, cpu);
+  return ConvertValues(
+      ReadFloats(floats),
+      {Dtype::kFloat16, out.Take(DtypeBytes(Dtype::kFloat16, count)).data(), count}, cpu);
 }
 
 ConstValues TakeHalves(Reader& in, int64_t count) {
   return {Dtype::kFloat16, in.Take(DtypeBytes(Dtype::kFloat16, count)).data(), count};
 }
 
-absl::Status WriteMeanStd(std::span<float> floats, const WireLayout& layout, Writer& out, const CpuOptions& cpu) {
+absl::Status WriteMeanStd(std::span<float> floats, const WireLayout& layout, Writer& out,
+                          const CpuOptions& cpu) {
   std::vector<float> means(layout.rows);
   std::vector<float> deviations(layout.rows);
   for (int64_t row = 0; row < layout.rows; ++row) {
@@ -126,7 +131,9 @@ absl::Status ReadMeanStd(Reader& in, const WireLayout& layout, Tensor& out, cons
       }
     }
   };
-  const auto plain = [](auto value, float deviation, float mean) { return (value * deviation) + mean; };
+  const auto plain = [](auto value, float deviation, float mean) {
+    return (value * deviation) + mean;
+  };
   if (layout.dtype == Dtype::kFloat64) {
     restore(out.as<double>(), plain);
   } else if (layout.dtype == Dtype::kFloat32) {
@@ -139,7 +146,8 @@ absl::Status ReadMeanStd(Reader& in, const WireLayout& layout, Tensor& out, cons
   return absl::OkStatus();
 }
 
-absl::Status WriteBuckets(std::span<const float> floats, Compression compression, Writer& out, const CpuOptions& cpu) {
+absl::Status WriteBuckets(std::span<const float> floats, Compression compression, Writer& out,
+                          const CpuOptions& cpu) {
   if (!std::ranges::all_of(floats, [](float value) { return std::isfinite(value); })) {
     return BadInput("a value is NaN or infinite");
   }
@@ -175,7 +183,8 @@ absl::Status ReadMapped(Reader& in, Compression compression, Tensor& out, const 
     RETURN_IF_ERROR(in.ExpectCount("blocks of 4096", layout.blocks()));
   }
   RETURN_IF_ERROR(in.ExpectCount("codebook entries", kWireCodebookSize));
-  const std::vector<float> absmax = scaled ? in.Read<float>(layout.blocks()) : std::vector<float>(layout.blocks(), 1);
+  const std::vector<float> absmax =
+      scaled ? in.Read<float>(layout.blocks()) : std::vector<float>(layout.blocks(), 1);
   const std::vector<float> map = in.Read<float>(kWireCodebookSize);
   const auto decode = [&](Values values) {
     return DequantizeBlockwise8Bit(in.Take(layout.code_bytes()), absmax,
@@ -187,7 +196,8 @@ absl::Status ReadMapped(Reader& in, Compression compression, Tensor& out, const 
   return CastValues(floats.view().values, out.values(), cpu);
 }
 
-absl::Status WriteBuffer(ConstValues in, const WireLayout& layout, std::span<uint8_t> buffer, const CpuOptions& cpu) {
+absl::Status WriteBuffer(ConstValues in, const WireLayout& layout, std::span<uint8_t> buffer,
+                         const CpuOptions& cpu) {
   if (layout.compression == Compression::kNone) {
     return CastValues(in, {layout.raw_dtype(), buffer.data(), in.count}, cpu);
   }
@@ -209,7 +219,8 @@ absl::Status WriteBuffer(ConstValues in, const WireLayout& layout, std::span<uin
   }
 }
 
-absl::Status ReadBuffer(std::span<const uint8_t> buffer, const WireLayout& layout, Tensor& out, const CpuOptions& cpu) {
+absl::Status ReadBuffer(std::span<const uint8_t> buffer, const WireLayout& layout, Tensor& out,
+                        const CpuOptions& cpu) {
   Reader in(buffer);
   switch (layout.compression) {
     case Compression::kNone:
@@ -225,19 +236,23 @@ absl::Status ReadBuffer(std::span<const uint8_t> buffer, const WireLayout& layou
 
 }  // namespace
 
-WireLayout WireLayoutOf(Compression compression, Dtype dtype, std::span<const int64_t> shape, bool legacy_bfloat16) {
+WireLayout WireLayoutOf(Compression compression, Dtype dtype, std::span<const int64_t> shape,
+                        bool legacy_bfloat16) {
   return {compression, dtype, RowCount(shape), shape.empty() ? 1 : shape.back(), legacy_bfloat16};
 }
 
-absl::StatusOr<Tensor> Compress(const TensorView& in, Compression compression, bool legacy_bfloat16, const CpuOptions& cpu) {
+absl::StatusOr<Tensor> Compress(const TensorView& in, Compression compression, bool legacy_bfloat16,
+                                const CpuOptions& cpu) {
   RETURN_IF_ERROR(CheckSupported(compression, in.values.dtype, in.shape));
   const WireLayout layout = WireLayoutOf(compression, in.values.dtype, in.shape, legacy_bfloat16);
   ASSIGN_OR_RETURN(Tensor buffer, Tensor::Allocate(Dtype::kUint8, {layout.bytes()}));
-  RETURN_IF_ERROR(WithContext(CompressionName(compression), WriteBuffer(in.values, layout, buffer.as<uint8_t>(), cpu)));
+  RETURN_IF_ERROR(WithContext(CompressionName(compression),
+                              WriteBuffer(in.values, layout, buffer.as<uint8_t>(), cpu)));
   return buffer;
 }
 
-absl::StatusOr<Tensor> Decompress(std::string_view buffer, Compression compression, Dtype dtype, Shape shape, const CpuOptions& cpu) {
+absl::StatusOr<Tensor> Decompress(std::string_view buffer, Compression compression, Dtype dtype,
+                                  Shape shape, const CpuOptions& cpu) {
   RETURN_IF_ERROR(CheckSupported(compression, dtype, shape));
   ASSIGN_OR_RETURN(const int64_t elements, ElementCount(shape));
   // Only its length tells the legacy form of bfloat16 from the raw one.
@@ -245,10 +260,12 @@ absl::StatusOr<Tensor> Decompress(std::string_view buffer, Compression compressi
   const WireLayout layout = WireLayoutOf(compression, dtype, shape, legacy);
   if (std::ssize(buffer) != layout.bytes()) {
     return BadInput("the buffer has {} bytes, but {} [{}] under {} takes {}", buffer.size(),
-                    DtypeName(dtype), absl::StrJoin(shape, ", "), CompressionName(compression), layout.bytes());
+                    DtypeName(dtype), absl::StrJoin(shape, ", "), CompressionName(compression),
+                    layout.bytes());
   }
   ASSIGN_OR_RETURN(Tensor out, Tensor::Allocate(dtype, std::move(shape)));
-  RETURN_IF_ERROR(ReadBuffer({reinterpret_cast<const uint8_t*>(buffer.data()), buffer.size()}, layout, out, cpu));
+  RETURN_IF_ERROR(ReadBuffer({reinterpret_cast<const uint8_t*>(buffer.data()), buffer.size()},
+                             layout, out, cpu));
   return out;
 }
 

@@ -16,13 +16,16 @@
 namespace blockfit {
 
 // For a shape that ElementCount accepts.
-WireLayout WireLayoutOf(Compression compression, Dtype dtype, std::span<const int64_t> shape, bool legacy_bfloat16);
+WireLayout WireLayoutOf(Compression compression, Dtype dtype, std::span<const int64_t> shape,
+                        bool legacy_bfloat16);
 
 // Returns the buffer as a tensor of bytes.
-absl::StatusOr<Tensor> Compress(const TensorView& in, Compression compression, bool legacy_bfloat16, const CpuOptions& cpu);
+absl::StatusOr<Tensor> Compress(const TensorView& in, Compression compression, bool legacy_bfloat16,
+                                const CpuOptions& cpu);
 
 // Trusts none of its arguments.
-absl::StatusOr<Tensor> Decompress(std::string_view buffer, Compression compression, Dtype dtype, Shape shape, const CpuOptions& cpu);
+absl::StatusOr<Tensor> Decompress(std::string_view buffer, Compression compression, Dtype dtype,
+                                  Shape shape, const CpuOptions& cpu);
 
 }  // namespace blockfit
 

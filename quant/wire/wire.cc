@@ -17,6 +17,7 @@
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/names.h"
+#include "quant/base/rounding.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/cpu/options.h"
@@ -35,7 +36,8 @@ constexpr int64_t kMaxBufferBytes = std::numeric_limits<int32_t>::max() - 1024;
 // What holds for a tensor in both directions.
 absl::Status CheckHeader(Dtype dtype, int64_t dimensions, bool requires_grad) {
   if (dimensions > kMaxWireDimensions) {
-    return BadInput("the tensor has {} dimensions, and the limit is {}", dimensions, kMaxWireDimensions);
+    return BadInput("the tensor has {} dimensions, and the limit is {}", dimensions,
+                    kMaxWireDimensions);
   }
   if (requires_grad && !IsFloating(dtype) && dtype != Dtype::kComplex64) {
     return BadInput("requires_grad is set, but {} values have no gradient", DtypeName(dtype));
@@ -45,7 +47,8 @@ absl::Status CheckHeader(Dtype dtype, int64_t dimensions, bool requires_grad) {
 
 // Every field but the buffer.
 absl::StatusOr<TensorMessage> HeaderOf(const TensorView& tensor, const WireOptions& options) {
-  RETURN_IF_ERROR(CheckHeader(tensor.values.dtype, std::ssize(tensor.shape), options.requires_grad));
+  RETURN_IF_ERROR(
+      CheckHeader(tensor.values.dtype, std::ssize(tensor.shape), options.requires_grad));
   TensorMessage message;
   for (int64_t dimension : tensor.shape) {
     if (!std::in_range<uint32_t>(dimension)) {
@@ -71,18 +74,21 @@ absl::StatusOr<TensorMessage> Parse(std::string_view bytes) {
   TensorMessage message;
   if (!std::in_range<int32_t>(bytes.size()) ||
       !message.ParseFromString(absl::MakeCordFromExternal(bytes, [] {}))) {
-    return BadInput("these {} bytes are not a hivemind Tensor message, or one that was cut short", bytes.size());
+    return BadInput("these {} bytes are not a hivemind Tensor message, or one that was cut short",
+                    bytes.size());
   }
   return message;
 }
 
-absl::StatusOr<WireTensor> Extract(const TensorMessage& header, absl::Cord buffer, const CpuOptions& cpu) {
+absl::StatusOr<WireTensor> Extract(const TensorMessage& header, absl::Cord buffer,
+                                   const CpuOptions& cpu) {
   if (header.dtype().empty()) {
     return BadInput("the message has no dtype: it is empty, or a later chunk of a stream");
   }
   const std::optional<Dtype> dtype = ParseDtype(header.dtype());
   if (!dtype) {
-    return BadInput("the message has the unknown dtype '{}'", Printable(Abbreviate(header.dtype())));
+    return BadInput("the message has the unknown dtype '{}'",
+                    Printable(Abbreviate(header.dtype())));
   }
   if (header.compression() < 0 || header.compression() >= std::ssize(kCompressions)) {
     return BadInput("the message has the unknown compression type {}", header.compression());
@@ -99,23 +105,28 @@ absl::StatusOr<WireTensor> Extract(const TensorMessage& header, absl::Cord buffe
 
 absl::StatusOr<Compression> ParseCompression(std::string_view name) {
   std::vector<Named<Compression>> names;
-  for (Compression compression : kCompressions) names.push_back({CompressionName(compression), compression});
+  for (Compression compression : kCompressions)
+    names.push_back({CompressionName(compression), compression});
   return ParseName(names, "compression type", name);
 }
 
 absl::StatusOr<absl::Cord> SerializeTensor(const TensorView& tensor, const WireOptions& options) {
   ASSIGN_OR_RETURN(TensorMessage message, HeaderOf(tensor, options));
   const int64_t bytes =
-      WireLayoutOf(options.compression, tensor.values.dtype, tensor.shape, options.legacy_bfloat16).bytes();
+      WireLayoutOf(options.compression, tensor.values.dtype, tensor.shape, options.legacy_bfloat16)
+          .bytes();
   if (bytes > kMaxBufferBytes) {
-    return BadInput("{} bytes exceed protobuf's limit of 2 GiB for one message; send a stream", bytes);
+    return BadInput("{} bytes exceed protobuf's limit of 2 GiB for one message; send a stream",
+                    bytes);
   }
   ASSIGN_OR_RETURN(const absl::Cord buffer, BufferOf(tensor, options));
   message.set_buffer(buffer);
   return message.SerializeAsCord();
 }
 
-absl::StatusOr<std::vector<absl::Cord>> SerializeTensorStream(const TensorView& tensor, const WireOptions& options, int64_t chunk_bytes) {
+absl::StatusOr<std::vector<absl::Cord>> SerializeTensorStream(const TensorView& tensor,
+                                                              const WireOptions& options,
+                                                              int64_t chunk_bytes) {
   if (chunk_bytes < 1 || chunk_bytes > kMaxBufferBytes) {
     return BadInput("chunk_bytes must be from 1 to {}, not {}", kMaxBufferBytes, chunk_bytes);
   }
@@ -141,19 +152,23 @@ absl::StatusOr<WireTensor> DeserializeTensor(std::string_view message, const Cpu
   absl::StatusOr<WireTensor> tensor = Extract(parsed, parsed.buffer(), cpu);
   // hivemind leaves `chunks` set in a message that it has put together, so that alone is no fault.
   if (!tensor.ok() && parsed.chunks() > 1) {
-    return WithContext(absl::StrCat("the first of a stream's ", parsed.chunks(), " chunks"), tensor.status());
+    return WithContext(absl::StrCat("the first of a stream's ", parsed.chunks(), " chunks"),
+                       tensor.status());
   }
   return tensor;
 }
 
-absl::StatusOr<std::vector<WireTensor>> DeserializeTensorStream(std::span<const std::string_view> messages, const CpuOptions& cpu) {
+absl::StatusOr<std::vector<WireTensor>> DeserializeTensorStream(
+    std::span<const std::string_view> messages, const CpuOptions& cpu) {
   std::vector<WireTensor> tensors;
   std::optional<TensorMessage> header;
   absl::Cord buffer;
   const auto finish_tensor = [&]() -> absl::Status {
     if (!header) return absl::OkStatus();
     absl::StatusOr<WireTensor> tensor = Extract(*header, std::exchange(buffer, {}), cpu);
-    if (!tensor.ok()) return WithContext(absl::StrCat("tensor ", tensors.size(), " of the stream"), tensor.status());
+    if (!tensor.ok())
+      return WithContext(absl::StrCat("tensor ", tensors.size(), " of the stream"),
+                         tensor.status());
     tensors.push_back(*std::move(tensor));
     return absl::OkStatus();
   };

@@ -36,11 +36,13 @@ struct WireTensor {
 absl::StatusOr<Compression> ParseCompression(std::string_view name);
 
 // One message, which protobuf limits to 2 GiB. The 8-bit types refuse NaN and infinity.
-absl::StatusOr<absl::Cord> SerializeTensor(const TensorView& tensor, const WireOptions& options = {});
+absl::StatusOr<absl::Cord> SerializeTensor(const TensorView& tensor,
+                                           const WireOptions& options = {});
 
 // Messages that each carry at most `chunk_bytes` of the buffer. The first has the other fields.
 absl::StatusOr<std::vector<absl::Cord>> SerializeTensorStream(
-    const TensorView& tensor, const WireOptions& options = {}, int64_t chunk_bytes = kDefaultChunkBytes);
+    const TensorView& tensor, const WireOptions& options = {},
+    int64_t chunk_bytes = kDefaultChunkBytes);
 
 // Every length is checked against the shape before the tensor is allocated, so it takes at most
 // eight times the message's bytes.

@@ -17,6 +17,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "benchmark/benchmark.h"
+#include "quant/base/rounding.h"
 #include "quant/cpu/buffers.h"
 #include "quant/cpu/half.h"
 #include "quant/cpu/kernels.h"
@@ -39,8 +40,7 @@ template <typename Work>
 double Seconds(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-      .count();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 class Workload {
@@ -54,8 +54,7 @@ class Workload {
     std::mt19937 generator(seed);
     std::normal_distribution<float> normal(0, 0.02F);
     for (int64_t i = 0; i < kValues; ++i) {
-      weights_[i] =
-          i < kPeriod ? Bfloat16Bits(normal(generator)) : weights_[i - kPeriod];
+      weights_[i] = i < kPeriod ? Bfloat16Bits(normal(generator)) : weights_[i - kPeriod];
     }
   }
 
@@ -67,28 +66,20 @@ class Workload {
     constexpr Fp8Format kFormat = Fp8Format::kE4M3;
     constexpr float kScale = 4096;
     return {
-        {"nf4_quantize",
-         [=](const CpuOptions& cpu) { return QuantizeNf4(in, nf4, cpu).status(); }},
+        {"nf4_quantize", [=](const CpuOptions& cpu) { return QuantizeNf4(in, nf4, cpu).status(); }},
         {"nf4_dequantize",
-         [=](const CpuOptions& cpu) {
-           return DequantizeNf4(nf4.WithOffset(0.05F), out, cpu);
-         }},
+         [=](const CpuOptions& cpu) { return DequantizeNf4(nf4.WithOffset(0.05F), out, cpu); }},
         {"int8_quantize",
-         [=, this](const CpuOptions& cpu) {
-           return QuantizeInt8(in, int8_, row_absmax_, cpu);
-         }},
+         [=, this](const CpuOptions& cpu) { return QuantizeInt8(in, int8_, row_absmax_, cpu); }},
         {"int8_dequantize",
-         [=, this](const CpuOptions& cpu) {
-           return DequantizeInt8(int8_, row_absmax_, out, cpu);
-         }},
+         [=, this](const CpuOptions& cpu) { return DequantizeInt8(int8_, row_absmax_, out, cpu); }},
         {"blockwise_quantize",
          [=, this](const CpuOptions& cpu) {
            return QuantizeBlockwise8Bit(in, codes_, block_absmax_, cpu);
          }},
         {"blockwise_dequantize",
          [=, this](const CpuOptions& cpu) {
-           return DequantizeBlockwise8Bit(codes_, block_absmax_, kDynamicMap,
-                                          out, cpu);
+           return DequantizeBlockwise8Bit(codes_, block_absmax_, kDynamicMap, out, cpu);
          }},
         {"fp8_cast",
          [=, this](const CpuOptions& cpu) {
@@ -100,20 +91,16 @@ class Workload {
          }},
         {"fp8_cast_transpose",
          [=, this](const CpuOptions& cpu) {
-           return CastTransposeToFp8(in, kRows, kFormat, kScale, codes_,
-                                     transposed_, cpu)
-               .status();
+           return CastTransposeToFp8(in, kRows, kFormat, kScale, codes_, transposed_, cpu).status();
          }},
     };
   }
 
   // One large copy for each thread, which lets libc bypass the cache.
   void Copy(int threads) {
-    ParallelFor(kValues, CeilDiv(kValues, threads), threads,
-                [&](int64_t first, int64_t end) {
-                  std::memcpy(&restored_[first], &weights_[first],
-                              (end - first) * sizeof(uint16_t));
-                });
+    ParallelFor(kValues, CeilDiv(kValues, threads), threads, [&](int64_t first, int64_t end) {
+      std::memcpy(&restored_[first], &weights_[first], (end - first) * sizeof(uint16_t));
+    });
   }
 
  private:
@@ -132,8 +119,8 @@ class Workload {
       std::vector<float>(Blockwise8BitLayout{.elements = kValues}.blocks());
 };
 
-void TimeBesideCopy(benchmark::State& state, Workload& workload,
-                    const Workload::Kernel& kernel, const CpuOptions& cpu) {
+void TimeBesideCopy(benchmark::State& state, Workload& workload, const Workload::Kernel& kernel,
+                    const CpuOptions& cpu) {
   double best_copy = INFINITY;
   double best_kernel = INFINITY;
   while (state.KeepRunning()) {
@@ -155,8 +142,8 @@ void RegisterAll(Workload& workload) {
     for (int threads : std::set{1, most}) {
       for (const auto& [name, kernel] : workload.Kernels()) {
         benchmark::RegisterBenchmark(
-            absl::StrCat(InstructionSetName(set), "/threads:", threads, "/", name),
-            TimeBesideCopy, std::ref(workload), kernel, CpuOptions{threads, set})
+            absl::StrCat(InstructionSetName(set), "/threads:", threads, "/", name), TimeBesideCopy,
+            std::ref(workload), kernel, CpuOptions{threads, set})
             ->Iterations(baseline ? 1 : kIterations)
             ->UseManualTime()
             ->Unit(benchmark::kMillisecond);
