@@ -9,6 +9,7 @@
 #endif
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -56,12 +57,24 @@ HWY_INLINE void StoreBytes(Vector vector, uint8_t* to) {
   hn::StoreU(hn::BitCast(bytes, vector), bytes, to);
 }
 
+template <class Halves>
+HWY_INLINE Floats WidenFloat16(Halves halves) {
+  const Floats floats = hn::PromoteTo(kFloats, halves);
+  if constexpr (!HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX2) return floats;
+  // Highway's emulation takes the exponent of infinity and NaN for that of a number.
+  const Floats special = hn::Set(kFloats, INFINITY);
+  const auto too_large = hn::Gt(hn::Abs(floats), hn::Set(kFloats, kFloat16Max));
+  return hn::Or(floats, hn::IfThenElseZero(too_large, special));
+}
+
 // The vector that starts at value `i` of a block.
 template <typename T>
 HWY_INLINE Floats LoadFloats(const uint8_t* block, int64_t i) {
   const auto raw = LoadAs(hn::Rebind<T, FloatTag>(), block + (i * kWidth<T>));
   if constexpr (std::is_same_v<T, float>) {
     return raw;
+  } else if constexpr (std::is_same_v<T, hwy::float16_t>) {
+    return WidenFloat16(raw);
   } else {
     return hn::PromoteTo(kFloats, raw);
   }

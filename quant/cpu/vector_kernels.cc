@@ -235,7 +235,7 @@ void DecodeFp8(const uint8_t* codes, Fp8Format format, float scale_inv, Values o
       bits = hn::Or(bits, hn::VecFromMask(shorts, nan));
       unit = 256;
     }
-    const Floats value = hn::PromoteTo(kFloats, hn::BitCast(halves, bits));
+    const Floats value = WidenFloat16(hn::BitCast(halves, bits));
     return hn::Mul(hn::Mul(value, hn::Set(kFloats, unit)), hn::Set(kFloats, scale_inv));
   });
 }
