@@ -40,8 +40,6 @@ inline constexpr int64_t kMaxTowers = 8;
 inline constexpr int64_t kMaxTowerSteps = 20'000;
 // Steps in the amax history of an FP8 tensor. TransformerEngine keeps 1,024.
 inline constexpr int64_t kMaxAmaxHistory = 1 << 20;
-// Dimensions of a tensor on the wire: as many as NumPy has.
-inline constexpr int64_t kMaxWireDimensions = 64;
 
 }  // namespace blockfit
 

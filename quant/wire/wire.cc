@@ -35,9 +35,9 @@ constexpr int64_t kMaxBufferBytes = std::numeric_limits<int32_t>::max() - 1024;
 
 // What holds for a tensor in both directions.
 absl::Status CheckHeader(Dtype dtype, int64_t dimensions, bool requires_grad) {
-  if (dimensions > kMaxWireDimensions) {
+  if (dimensions > kMaxTensorRank) {
     return BadInput("the tensor has {} dimensions, and the limit is {}", dimensions,
-                    kMaxWireDimensions);
+                    kMaxTensorRank);
   }
   if (requires_grad && !IsFloating(dtype) && dtype != Dtype::kComplex64) {
     return BadInput("requires_grad is set, but {} values have no gradient", DtypeName(dtype));
