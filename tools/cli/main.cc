@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -177,6 +178,8 @@ absl::StatusOr<Exit> Run(Words words) {
 }
 
 Exit Main(Words words) {
+  // Passing `ulimit -f` is then a failed write, which is cleaned up and reported.
+  std::signal(SIGXFSZ, SIG_IGN);
   const absl::StatusOr<Exit> exit = Run(words);
   if (exit.ok()) return *exit;
   Complain(exit.status().message());
