@@ -27,8 +27,9 @@
 namespace blockfit {
 namespace {
 
-// A transpose works on bands of this many rows, and on as many columns at once.
-constexpr int64_t kBand = 128;
+// A transpose works on bands of rows, and takes a cache line's worth of their columns at once.
+constexpr int64_t kBand = 256;
+constexpr int64_t kSlab = 64;
 
 // The largest result of `work(first, end)` over the ranges of a ParallelFor.
 template <typename Work>
@@ -65,19 +66,24 @@ int64_t RowsPerTask(int64_t columns) {
   return kBand * CeilDiv(kTaskValues / kBand, std::max<int64_t>(columns, 1));
 }
 
-// Transposes rows [first, end). Squares go through a buffer: rows are often a
-// power of two apart, and would evict each other while partly written.
+// Transposes rows [first, end). Slabs go through a buffer: rows are often a power of two apart, and
+// would evict each other while partly written. Each lies on another page, where the hardware does
+// not prefetch.
 void TransposeRows(const VectorKernels& kernels, const uint8_t* in, int64_t rows, int64_t columns,
                    int64_t first, int64_t end, uint8_t* out) {
-  std::array<uint8_t, kBand * kBand> square{};
+  constexpr int64_t kRowsAhead = 16;
+  std::array<uint8_t, kSlab * kBand> slab{};
   for (int64_t row = first; row < end; row += kBand) {
     const int64_t height = std::min(kBand, end - row);
-    for (int64_t column = 0; column < columns; column += kBand) {
-      const int64_t width = std::min(kBand, columns - column);
-      kernels.transpose(in + (row * columns) + column, columns, height, width, square.data(),
-                        kBand);
+    for (int64_t column = 0; column < columns; column += kSlab) {
+      const int64_t width = std::min(kSlab, columns - column);
+      kernels.transpose(in + row * columns + column, columns, height, width, slab.data(), kBand);
       for (int64_t i = 0; i < width; ++i) {
-        std::memcpy(out + ((column + i) * rows) + row, &square[i * kBand], height);
+        uint8_t* to = out + (column + i) * rows + row;
+        for (int64_t line = 0; line <= height; line += kSlab) {
+          __builtin_prefetch(to + kRowsAhead * rows + line, /*rw=*/1, /*locality=*/2);
+        }
+        std::memcpy(to, &slab[i * kBand], height);
       }
     }
   }

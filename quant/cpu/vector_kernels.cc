@@ -33,8 +33,10 @@ HWY_BEFORE_NAMESPACE();
 namespace blockfit::HWY_NAMESPACE {
 namespace {
 
+// The kernels are flattened, or GCC leaves their lambdas as calls and NF4 takes twice as long.
+
 template <typename T>
-float Absmax(ConstValues in) {
+HWY_FLATTEN float Absmax(ConstValues in) {
   RunningAbsmax<T> absmax;
   ForEachBlock<8 * kWidth<T>, 0>(in.data, nullptr, in.count,
                                  [&](const uint8_t* block, uint8_t* /*out*/, int64_t /*index*/)
@@ -86,7 +88,7 @@ HWY_INLINE void EncodeNibbles(const uint8_t* block, uint8_t* codes, const CodeOf
 }
 
 template <typename T>
-void EncodeNf4(ConstValues in, uint8_t* codes, float* absmax) {
+HWY_FLATTEN void EncodeNf4(ConstValues in, uint8_t* codes, float* absmax) {
   // A pass of its own keeps each reduction's latency out of the encoder's way.
   ForEachBlock<8 * kWidth<T>, 0>(in.data, nullptr, in.count,
                                  [&](const uint8_t* block, uint8_t* /*out*/, int64_t index)
@@ -112,7 +114,7 @@ void EncodeNf4(ConstValues in, uint8_t* codes, float* absmax) {
 }
 
 template <typename T>
-void DecodeNf4(const uint8_t* codes, const float* absmax, Values out) {
+HWY_FLATTEN void DecodeNf4(const uint8_t* codes, const float* absmax, Values out) {
   ForEachBlock<4, 8 * kWidth<T>>(
       codes, out.data, out.count, [&](const uint8_t* in, uint8_t* block, int64_t index) HWY_ATTR {
         const Floats scale = hn::Set(kFloats, absmax[index]);
@@ -131,7 +133,7 @@ void DecodeNf4(const uint8_t* codes, const float* absmax, Values out) {
 }
 
 template <typename T>
-void EncodeInt8(ConstValues in, float scale, int8_t* codes) {
+HWY_FLATTEN void EncodeInt8(ConstValues in, float scale, int8_t* codes) {
   EncodeBlocks<T, 8>(in, codes,
                      [&](const uint8_t* block, uint8_t* out, int64_t /*index*/) HWY_ATTR {
                        EncodeBlock<T, int8_t>(block, out, [&](Floats values) HWY_ATTR {
@@ -145,7 +147,7 @@ void EncodeInt8(ConstValues in, float scale, int8_t* codes) {
 }
 
 template <typename T>
-void DecodeInt8(const int8_t* codes, float absmax, Values out) {
+HWY_FLATTEN void DecodeInt8(const int8_t* codes, float absmax, Values out) {
   DecodeBytes<T, int8_t>(codes, out, [&](auto bytes) HWY_ATTR {
     const Floats code = hn::ConvertTo(kFloats, hn::PromoteTo(kInts, bytes));
     return hn::Mul(hn::Mul(code, hn::Set(kFloats, absmax)), hn::Set(kFloats, 1 / kInt8MaxCode));
@@ -153,7 +155,7 @@ void DecodeInt8(const int8_t* codes, float absmax, Values out) {
 }
 
 template <typename T>
-void EncodeDynamic(ConstValues in, float scale, uint8_t* codes) {
+HWY_FLATTEN void EncodeDynamic(ConstValues in, float scale, uint8_t* codes) {
   const int32_t* index = DynamicIndex();
   const auto code_of = [&](Floats values) HWY_ATTR {
     const hn::RebindToUnsigned<FloatTag> unsigned_ints;
@@ -171,7 +173,7 @@ void EncodeDynamic(ConstValues in, float scale, uint8_t* codes) {
 }
 
 template <typename T>
-void DecodeMapped(const uint8_t* codes, const float* map, float absmax, Values out) {
+HWY_FLATTEN void DecodeMapped(const uint8_t* codes, const float* map, float absmax, Values out) {
   DecodeBytes<T, uint8_t>(codes, out, [&](auto bytes) HWY_ATTR {
     return hn::Mul(hn::GatherIndex(kFloats, map, hn::PromoteTo(kInts, bytes)),
                    hn::Set(kFloats, absmax));
@@ -201,7 +203,7 @@ HWY_INLINE Ints Fp8Codes(Floats scaled) {
 }
 
 template <typename T, Fp8Format kFormat>
-float EncodeFp8As(ConstValues in, float scale, uint8_t* codes) {
+HWY_FLATTEN float EncodeFp8As(ConstValues in, float scale, uint8_t* codes) {
   RunningAbsmax<T> absmax;
   EncodeBlocks<T, 8>(in, codes,
                      [&](const uint8_t* block, uint8_t* out, int64_t /*index*/) HWY_ATTR {
@@ -222,7 +224,7 @@ float EncodeFp8(ConstValues in, Fp8Format format, float scale, uint8_t* codes) {
 // E5M2 is the upper byte of a float16. So is E4M3 / 256 after a shift by one,
 // apart from its NaN.
 template <typename T>
-void DecodeFp8(const uint8_t* codes, Fp8Format format, float scale_inv, Values out) {
+HWY_FLATTEN void DecodeFp8(const uint8_t* codes, Fp8Format format, float scale_inv, Values out) {
   DecodeBytes<T, int8_t>(codes, out, [&](auto bytes) HWY_ATTR {
     const hn::Rebind<int16_t, FloatTag> shorts;
     const hn::Rebind<hwy::float16_t, FloatTag> halves;
@@ -249,12 +251,12 @@ HWY_INLINE void Convert(const void* in, void* out, int64_t count) {
 }
 
 template <typename T>
-void Widen(ConstValues in, float* out) {
+HWY_FLATTEN void Widen(ConstValues in, float* out) {
   Convert<T, float>(in.data, out, in.count);
 }
 
 template <typename T>
-void Narrow(const float* in, Values out) {
+HWY_FLATTEN void Narrow(const float* in, Values out) {
   Convert<float, T>(in, out.data, out.count);
 }
 
