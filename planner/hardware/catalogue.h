@@ -16,6 +16,8 @@
 
 namespace blockfit {
 
+class JsonNode;
+
 // GPUs by name. Look-up ignores letter case, punctuation and the maker's name,
 // so "NVIDIA GeForce RTX 4090" finds "rtx-4090".
 class GpuCatalogue {
@@ -25,8 +27,8 @@ class GpuCatalogue {
 
   // This catalogue plus the cards of a GPU file (docs/planning.md). A card in
   // the file replaces one of the same name. `file_name` is for messages.
-  absl::StatusOr<GpuCatalogue> With(std::string_view file_text,
-                                    std::string_view file_name) const;
+  absl::StatusOr<GpuCatalogue> With(std::string_view file_text, std::string_view file_name) const;
+  absl::StatusOr<GpuCatalogue> With(const JsonNode& file) const;
 
   std::span<const Gpu> All() const { return gpus_; }
 
@@ -34,20 +36,24 @@ class GpuCatalogue {
   absl::StatusOr<Gpu> Find(std::string_view name) const;
 
  private:
+  absl::Status Add(const JsonNode& card);
+
   std::vector<Gpu> gpus_;
   // Normalized names and aliases to positions in `gpus_`.
-  absl::flat_hash_map<std::string, std::size_t> index_;
+  absl::flat_hash_map<std::string, size_t> index_;
 };
+
+// A size that a GPU could have: "24" alone is 24 bytes, and refused.
+absl::StatusOr<int64_t> ParseGpuMemory(std::string_view text);
 
 struct GpuChoice {
   Gpu gpu;
-  std::optional<std::int64_t> count;
+  std::optional<int64_t> count;
 };
 
 // Reads what people type for a GPU: "H100", "4xh100", "8 x A100 80GB", or a
 // size alone for a card that the catalogue lacks ("24GiB", "2x16GB").
-absl::StatusOr<GpuChoice> ParseGpuChoice(std::string_view text,
-                                         const GpuCatalogue& catalogue);
+absl::StatusOr<GpuChoice> ParseGpuChoice(std::string_view text, const GpuCatalogue& catalogue);
 
 }  // namespace blockfit
 

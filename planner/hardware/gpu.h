@@ -6,7 +6,7 @@
 
 namespace blockfit {
 
-enum class GpuVendor : std::uint8_t { kNvidia, kAmd };
+enum class GpuVendor : uint8_t { kNvidia, kAmd };
 
 // One accelerator, as an engine sees it.
 struct Gpu {
@@ -14,7 +14,7 @@ struct Gpu {
   std::string name;
   // The total that CUDA reports. Engines budget from this, and it is a few
   // hundred MiB below nvidia-smi's figure.
-  std::int64_t memory_bytes = 0;
+  int64_t memory_bytes = 0;
   // `memory_bytes` was worked out from another figure, not seen in a log.
   bool memory_inferred = false;
   // Major x 10 + minor: 90 for an H100. 0 when unknown, and on AMD.
@@ -25,6 +25,12 @@ struct Gpu {
 
   friend bool operator==(const Gpu&, const Gpu&) = default;
 };
+
+// Its name, or its memory if it has none.
+std::string GpuLabel(const Gpu& gpu);
+
+// "9.0"; empty when unknown.
+std::string ComputeCapabilityName(int compute_capability);
 
 }  // namespace blockfit
 

@@ -18,22 +18,26 @@ namespace blockfit {
 // Thread-safe.
 absl::StatusOr<PlanResult> Plan(const Model& model, const PlanRequest& request);
 
+// The same under other fitted terms, and without suggestions: what tools/fit tries candidates with.
+struct FittedTerms;
+absl::StatusOr<PlanResult> PlanWithTerms(const Model& model, const PlanRequest& request,
+                                         const FittedTerms& terms);
+
 // The tensor-parallel sizes that the model's heads, widths and quantization
 // blocks allow under `request`, ascending. Its own `tp` and `gpus` are ignored.
-std::vector<std::int64_t> ValidTensorParallelSizes(const Model& model,
-                                                   const PlanRequest& request);
+std::vector<int64_t> ValidTensorParallelSizes(const Model& model, const PlanRequest& request);
 
 struct CapacityPoint {
-  std::int64_t context = 0;
-  std::int64_t users = 0;
-  std::int64_t users_low = 0;
-  std::int64_t users_high = 0;
+  int64_t context = 0;
+  int64_t users = 0;
+  int64_t users_low = 0;
+  int64_t users_high = 0;
 };
 
 // Users at each power of two from 1,024 tokens to the model's maximum, and at
 // the request's own context. Each point is a plan of its own.
-absl::StatusOr<std::vector<CapacityPoint>> CapacityCurve(
-    const Model& model, const PlanRequest& request);
+absl::StatusOr<std::vector<CapacityPoint>> CapacityCurve(const Model& model,
+                                                         const PlanRequest& request);
 
 }  // namespace blockfit
 

@@ -15,7 +15,7 @@
 
 namespace blockfit {
 
-enum class EngineKind : std::uint8_t { kVllm, kSglang, kPetals };
+enum class EngineKind : uint8_t { kVllm, kSglang, kPetals };
 
 struct EngineVersion {
   int major = 0;
@@ -33,33 +33,42 @@ struct Engine {
 
 // Reads "vllm", "vLLM@0.19", "vllm@v0.19.1rc1", "sglang" or "petals".
 absl::StatusOr<Engine> ParseEngine(std::string_view text);
+// Reads "0.19" or "v0.19.1rc1".
+absl::StatusOr<EngineVersion> ParseEngineVersion(std::string_view text);
+std::string VersionName(const EngineVersion& version);
 std::string_view EngineKindName(EngineKind kind);
 // "vllm@0.19.0", or "vllm" without a version.
 std::string EngineName(const Engine& engine);
 
-enum class KvDtype : std::uint8_t {
+enum class KvDtype : uint8_t {
   kAuto,  // What the engine picks: the checkpoint's choice, or the dtype.
   kFloat16,
-  kBFloat16,
+  kBfloat16,
   kFp8,
   kFp8E5M2,
   kFp8DsMla,
 };
 
+absl::StatusOr<KvDtype> ParseKvDtype(std::string_view text);
+std::string_view KvDtypeName(KvDtype dtype);
+
 // One part of a mix of request lengths.
 struct LengthShare {
-  std::int64_t tokens = 0;
+  int64_t tokens = 0;
   double share = 0;  // The shares of a mix sum to 1.
 };
+
+// Reads "2k:70%,32k:30%". Shares are percentages that sum to 100, or fractions that sum to 1.
+absl::StatusOr<std::vector<LengthShare>> ParseLengths(std::string_view text);
 
 // Signed corrections to each rank's modelled terms, as calibration finds them.
 struct Corrections {
   // Named in the plan's assumptions. Empty when nothing is corrected.
   std::string label;
-  std::int64_t weight_bytes = 0;
-  std::int64_t activation_bytes = 0;
-  std::int64_t runtime_bytes = 0;
-  std::int64_t graph_bytes = 0;
+  int64_t weight_bytes = 0;
+  int64_t activation_bytes = 0;
+  int64_t runtime_bytes = 0;
+  int64_t graph_bytes = 0;
 };
 
 // Every unset field takes the engine's own default.
@@ -72,43 +81,45 @@ struct PlanRequest {
   std::vector<Gpu> stage_gpus;
   // Alone, one replica at this TP. With `tp` or `pp`, the replicas are
   // gpus / (tp x pp), which must be whole.
-  std::optional<std::int64_t> gpus;
-  std::optional<std::int64_t> gpus_per_node;
+  std::optional<int64_t> gpus;
+  std::optional<int64_t> gpus_per_node;
   // Held by other processes on each GPU.
-  std::int64_t reserved_bytes = 0;
+  int64_t reserved_bytes = 0;
 
   // Parallelism.
-  std::optional<std::int64_t> tp;
-  std::optional<std::int64_t> pp;
+  std::optional<int64_t> tp;
+  std::optional<int64_t> pp;
   // Blocks in each pipeline stage; implies `pp`.
-  std::vector<std::int64_t> partition;
+  std::vector<int64_t> partition;
   // Whole experts go to each of a stage's `tp` ranks, not slices of each.
   bool expert_parallel = false;
   // A stage's `tp` ranks form this many groups. Each holds all but the
   // experts, and a cache for its own requests.
-  std::int64_t dp_attention = 1;
+  int64_t dp_attention = 1;
 
   // Workload.
-  std::optional<std::int64_t> context;  // Unset: the model's maximum.
+  std::optional<int64_t> context;  // Unset: the model's maximum.
   // Requests come in these lengths; `context` defaults to the longest.
   std::vector<LengthShare> lengths;
-  std::int64_t concurrency = 1;
+  int64_t concurrency = 1;
 
   // Precision. Unset is `auto`.
-  std::optional<DType> dtype;
+  std::optional<Dtype> dtype;
   Quant quant = Quant::kAuto;
   KvDtype kv_dtype = KvDtype::kAuto;
 
   // Engine settings.
   std::optional<double> utilization;  // SGLang: the static fraction.
-  std::optional<std::int64_t> max_batched_tokens;
-  std::optional<std::int64_t> max_seqs;
-  std::optional<std::int64_t> page_tokens;
+  std::optional<int64_t> max_batched_tokens;
+  std::optional<int64_t> max_seqs;
+  std::optional<int64_t> page_tokens;
   // Fixes the cache pool's size, whatever the utilization. vLLM only.
-  std::optional<std::int64_t> cache_bytes;
+  std::optional<int64_t> cache_bytes;
   // Petals: attn_cache_tokens. SGLang: max-total-tokens.
-  std::optional<std::int64_t> cache_tokens;
+  std::optional<int64_t> cache_tokens;
   bool eager = false;
+  // Costs memory only in models with recurrent layers.
+  std::optional<bool> prefix_caching;
   // Leaves vision and audio towers unloaded.
   bool text_only = false;
   // Words that do not affect memory, for the end of the launch command.

@@ -13,14 +13,14 @@
 
 namespace blockfit {
 
-enum class Verdict : std::uint8_t {
+enum class Verdict : uint8_t {
   kFits,   // Even at the bad end of the band.
   kTight,  // Somewhere in the band, or start-up may run out of memory.
   kNo,
 };
 
 // What limits the number of users.
-enum class Binding : std::uint8_t {
+enum class Binding : uint8_t {
   kWeights,    // Weights and overheads leave no room for a cache.
   kCache,      // Pages of attention cache.
   kState,      // Slots of recurrent state.
@@ -30,45 +30,48 @@ enum class Binding : std::uint8_t {
 
 std::string_view VerdictName(Verdict verdict);
 std::string_view BindingName(Binding binding);
+std::string_view CacheGroupKindName(CacheGroupKind kind);
 
 // The memory of each GPU of one pipeline stage. The parts, from `weight_bytes`
 // to `free_bytes`, sum to `total_bytes`.
 struct RankBudget {
   std::string gpu;
-  std::int64_t first_block = 0;
-  std::int64_t end_block = 0;  // One past the last.
-  std::int64_t total_bytes = 0;
+  int64_t first_block = 0;
+  int64_t end_block = 0;  // One past the last.
+  int64_t total_bytes = 0;
 
-  std::int64_t weight_bytes = 0;
-  std::int64_t cache_bytes = 0;
-  std::int64_t activation_bytes = 0;  // Modelled.
-  std::int64_t runtime_bytes = 0;     // Modelled: vLLM's "non-torch" memory.
-  std::int64_t graph_bytes = 0;       // Modelled: CUDA graphs.
-  std::int64_t reserved_bytes = 0;    // Other processes'.
-  std::int64_t free_bytes = 0;        // Negative: this much is missing.
+  int64_t weight_bytes = 0;
+  int64_t cache_bytes = 0;
+  int64_t activation_bytes = 0;  // Modelled.
+  int64_t runtime_bytes = 0;     // Modelled: vLLM's "non-torch" memory.
+  int64_t graph_bytes = 0;       // Modelled: CUDA graphs.
+  int64_t context_bytes = 0;     // Modelled: taken before the engine starts to count.
+  int64_t reserved_bytes = 0;    // Other processes'.
+  int64_t free_bytes = 0;        // Negative: this much is missing.
 
   // `cache_bytes` may be this far off, either way.
-  std::int64_t band_bytes = 0;
+  int64_t band_bytes = 0;
 };
 
 // The request's settings, with every default resolved.
 struct PlanSettings {
   Engine engine;  // The version is set.
-  std::int64_t gpus = 1;
-  std::int64_t nodes = 1;
-  std::int64_t replicas = 1;
-  std::int64_t tp = 1;
-  std::int64_t pp = 1;
-  std::int64_t dp_attention = 1;
+  int64_t gpus = 1;
+  int64_t nodes = 1;  // That one replica spans.
+  int64_t replicas = 1;
+  int64_t tp = 1;
+  int64_t pp = 1;
+  int64_t dp_attention = 1;
   bool expert_parallel = false;
-  std::int64_t context = 0;
-  std::int64_t concurrency = 1;
-  DType dtype = DType::kBFloat16;
-  std::string quant;  // "none", "fp8", "awq" and so on.
+  int64_t context = 0;
+  bool mixed_lengths = false;
+  int64_t concurrency = 1;
+  Dtype dtype = Dtype::kBfloat16;
+  std::string quant;                  // "none", "fp8", "awq" and so on.
   KvDtype kv_dtype = KvDtype::kAuto;  // kAuto: the same as `dtype`.
   double utilization = 0;
-  std::int64_t max_batched_tokens = 0;
-  std::int64_t max_seqs = 0;
+  int64_t max_batched_tokens = 0;
+  int64_t max_seqs = 0;
   bool eager = false;
 };
 
@@ -86,7 +89,7 @@ struct Suggestion {
   std::string change;              // "Use 4 GPUs".
   std::vector<std::string> flags;  // {"--gpus", "4"}.
   bool lossy = false;              // It changes the model's outputs.
-  std::int64_t users = 0;
+  int64_t users = 0;
 };
 
 struct PlanResult {
@@ -94,27 +97,31 @@ struct PlanResult {
   Binding binding = Binding::kWeights;
 
   // Requests of the planned length that run at once, over all replicas.
-  std::int64_t users = 0;
+  int64_t users = 0;
   // The same at the bad and the good end of the band.
-  std::int64_t users_low = 0;
-  std::int64_t users_high = 0;
+  int64_t users_low = 0;
+  int64_t users_high = 0;
   // What the engine's version logs for one replica.
   double max_concurrency = 0;
-  std::int64_t kv_tokens = 0;
+  int64_t kv_tokens = 0;
   // The longest context that serves `settings.concurrency` users even at the
   // bad end of the band; 0 when none does.
-  std::int64_t max_context = 0;
+  int64_t max_context = 0;
   // The least utilization that does; unset when none does.
   std::optional<double> min_utilization;
+  // The model's own limit, if it has one.
+  std::optional<int64_t> model_max_context;
   // Petals only: the blocks that one server takes.
-  std::optional<std::int64_t> num_blocks;
+  std::optional<int64_t> num_blocks;
 
   PlanSettings settings;
   // One for each pipeline stage: the ranks within a stage are alike.
   std::vector<RankBudget> ranks;
-  std::int64_t tightest_rank = 0;
+  int64_t tightest_rank = 0;
   // Of one replica; with data-parallel attention, of each of its groups.
   CacheLayout cache;
+  // The hidden state that each token sends from stage to stage; 0 without a pipeline.
+  int64_t link_elements = 0;
 
   // The set-up lies outside the measurements, so the band is wider.
   bool extrapolated = false;

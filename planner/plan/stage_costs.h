@@ -14,19 +14,19 @@ namespace blockfit {
 
 // What a contiguous range of blocks costs each GPU of its pipeline stage.
 struct StageCost {
-  std::int64_t weight_bytes = 0;
-  std::int64_t activation_bytes = 0;
-  std::int64_t runtime_bytes = 0;
-  std::int64_t graph_bytes = 0;
+  int64_t weight_bytes = 0;
+  int64_t activation_bytes = 0;
+  int64_t runtime_bytes = 0;
+  int64_t graph_bytes = 0;
   // What the engine has left for the cache; negative when it falls short.
-  std::int64_t pool_bytes = 0;
+  int64_t pool_bytes = 0;
   // `pool_bytes` may be this far off, either way.
-  std::int64_t band_bytes = 0;
+  int64_t band_bytes = 0;
   // One page of the pool, on this stage; 0 if its blocks cache nothing.
-  std::int64_t page_bytes = 0;
+  int64_t page_bytes = 0;
   // Requests that this stage has room for. A plan's `max_concurrency` is the
   // least over its stages. Negative when `pool_bytes` is, so that a smaller
-  // shortfall still ranks higher.
+  // shortfall still ranks higher; above any real figure if the stage caches nothing.
   double concurrency = 0;
 };
 
@@ -36,20 +36,18 @@ class StageCosts {
   // The request's `stage_gpus` are the stages' cards, in any order: the
   // engine's defaults follow the first. Its `partition` is ignored. Keeps
   // references to both arguments.
-  static absl::StatusOr<StageCosts> Create(const Model& model,
-                                           const PlanRequest& request);
+  static absl::StatusOr<StageCosts> Create(const Model& model, const PlanRequest& request);
 
   StageCosts(StageCosts&&) noexcept;
   StageCosts& operator=(StageCosts&&) noexcept;
   ~StageCosts();
 
-  std::int64_t blocks() const;
+  int64_t blocks() const;
 
   // Blocks [first_block, end_block) on `gpu`. The stage that starts at 0 also
   // holds the embeddings, and the one that ends at blocks() the head and the
   // sampler. Requires 0 <= first_block < end_block <= blocks().
-  StageCost Cost(std::int64_t first_block, std::int64_t end_block,
-                 const Gpu& gpu) const;
+  StageCost Cost(int64_t first_block, int64_t end_block, const Gpu& gpu) const;
 
  private:
   struct Parts;

@@ -28,6 +28,14 @@ inline constexpr int64_t kMaxTensorRank = 64;
 // Of one checkpoint file.
 inline constexpr int64_t kMaxMetadataEntries = 65'536;
 inline constexpr int64_t kMaxGpus = 65'536;
+// A plan: one GPU's memory or one model's weights, a request's tokens, the users, a page's tokens,
+// one layer's cache (for a token, or its state), and the kinds of layer that cache differently.
+inline constexpr int64_t kMaxGpuBytes = int64_t{1} << 50;
+inline constexpr int64_t kMaxContextTokens = int64_t{1} << 30;
+inline constexpr int64_t kMaxConcurrency = int64_t{1} << 30;
+inline constexpr int64_t kMaxPageTokens = 65'536;
+inline constexpr int64_t kMaxLayerCacheBytes = int64_t{1} << 32;
+inline constexpr int64_t kMaxCacheKinds = 64;
 // A quantization config: its distinct formats, and the model's modules times the patterns (other
 // than plain names and prefixes) that each is compared with.
 inline constexpr int64_t kMaxStoredFormats = 256;

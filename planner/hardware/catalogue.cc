@@ -1,0 +1,181 @@
+#include "planner/hardware/catalogue.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "configs/gpus/gpus.h"
+#include "quant/base/errors.h"
+#include "quant/base/json.h"
+#include "quant/base/limits.h"
+#include "quant/base/names.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/text.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+constexpr std::array<Named<GpuVendor>, 2> kVendors = {
+    {{"nvidia", GpuVendor::kNvidia}, {"amd", GpuVendor::kAmd}}};
+
+// Letters and digits only, without the brand: what two spellings of a card have in common.
+std::string LookupKey(std::string_view name) {
+  std::string letters;
+  for (const char letter : name) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (absl::ascii_isalnum(byte) || !absl::ascii_isascii(byte)) {
+      letters += absl::ascii_tolower(byte);
+    }
+  }
+  std::string_view key = letters;
+  for (const std::string_view brand : {"nvidia", "geforce", "tesla", "amd", "instinct"}) {
+    absl::ConsumePrefix(&key, brand);
+  }
+  return std::string(key);
+}
+
+absl::StatusOr<int> ParseComputeCapability(std::string_view text) {
+  ASSIGN_OR_RETURN(const double number, ParseNumber(text));
+  if (number < 1 || number >= 30) return BadInput("write major.minor, as in 8.9");
+  return static_cast<int>(std::lround(number * 10));
+}
+
+absl::StatusOr<Gpu> ReadGpu(const JsonNode& card) {
+  RETURN_IF_ERROR(card.CheckKeys(
+      {"name", "aliases", "memory", "inferred", "compute_capability", "vendor", "unified_memory"}));
+  Gpu gpu;
+  ASSIGN_OR_RETURN(gpu.name, card["name"].Text());
+  if (LookupKey(gpu.name).empty()) return card["name"].Error("it names no card");
+  ASSIGN_OR_RETURN(gpu.memory_bytes, card["memory"].Parse(ParseGpuMemory));
+  ASSIGN_OR_RETURN(gpu.memory_inferred, card["inferred"].BoolOr(false));
+  ASSIGN_OR_RETURN(gpu.unified_memory, card["unified_memory"].BoolOr(false));
+  if (const JsonNode capability = card["compute_capability"]; capability.present()) {
+    ASSIGN_OR_RETURN(gpu.compute_capability, capability.Parse(ParseComputeCapability));
+  }
+  if (const JsonNode vendor = card["vendor"]; vendor.present()) {
+    ASSIGN_OR_RETURN(gpu.vendor, vendor.Parse([](std::string_view text) {
+      return ParseName(kVendors, "vendor", text);
+    }));
+  }
+  return gpu;
+}
+
+// Takes "4x" or "4 x " off the front of `text`.
+std::optional<std::string_view> ConsumeCount(std::string_view& text) {
+  const size_t digits = text.find_first_not_of("0123456789");
+  if (digits == 0 || digits == std::string_view::npos) return std::nullopt;
+  std::string_view rest = absl::StripLeadingAsciiWhitespace(text.substr(digits));
+  if (!absl::ConsumePrefix(&rest, "x") && !absl::ConsumePrefix(&rest, "X") &&
+      !absl::ConsumePrefix(&rest, "×")) {
+    return std::nullopt;
+  }
+  return std::exchange(text, absl::StripLeadingAsciiWhitespace(rest)).substr(0, digits);
+}
+
+bool LooksLikeSize(std::string_view text) {
+  return !text.empty() && absl::ascii_isdigit(static_cast<unsigned char>(text.front())) &&
+         (absl::EndsWithIgnoreCase(text, "b") || absl::EndsWithIgnoreCase(text, "g"));
+}
+
+}  // namespace
+
+const GpuCatalogue& GpuCatalogue::BuiltIn() {
+  static const auto* const catalogue = [] {
+    auto* all = new GpuCatalogue();
+    for (const EmbeddedFile& file : GpuFiles()) *all = all->With(file.text, file.name).value();
+    return all;
+  }();
+  return *catalogue;
+}
+
+absl::StatusOr<GpuCatalogue> GpuCatalogue::With(std::string_view file_text,
+                                                std::string_view file_name) const {
+  ASSIGN_OR_RETURN(const JsonDocument file, JsonDocument::Parse(file_text, std::string(file_name)));
+  return With(file.root());
+}
+
+absl::StatusOr<GpuCatalogue> GpuCatalogue::With(const JsonNode& file) const {
+  RETURN_IF_ERROR(file.CheckKeys({"version", "gpus"}));
+  RETURN_IF_ERROR(file.Version(1).status());
+  ASSIGN_OR_RETURN(const std::vector<JsonNode> cards, file["gpus"].Items());
+  GpuCatalogue extended = *this;
+  for (const JsonNode& card : cards) RETURN_IF_ERROR(extended.Add(card));
+  return extended;
+}
+
+absl::Status GpuCatalogue::Add(const JsonNode& card) {
+  ASSIGN_OR_RETURN(Gpu gpu, ReadGpu(card));
+  const auto [entry, added] = index_.try_emplace(LookupKey(gpu.name), gpus_.size());
+  const size_t position = entry->second;
+  if (added) gpus_.emplace_back();
+  gpus_[position] = std::move(gpu);
+  if (!card["aliases"].present()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<JsonNode> aliases, card["aliases"].Items());
+  for (const JsonNode& alias : aliases) {
+    ASSIGN_OR_RETURN(const std::string name, alias.Text());
+    index_[LookupKey(name)] = position;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Gpu> GpuCatalogue::Find(std::string_view name) const {
+  const std::string key = LookupKey(name);
+  if (const auto found = index_.find(key); found != index_.end()) return gpus_[found->second];
+
+  std::vector<std::string_view> longer;
+  for (const Gpu& gpu : gpus_) {
+    if (!key.empty() && LookupKey(gpu.name).starts_with(key)) longer.push_back(gpu.name);
+  }
+  if (longer.empty()) {
+    // A slip is more often in the short name that people type.
+    std::vector<std::string_view> keys;
+    for (const auto& [known, position] : index_) keys.push_back(known);
+    std::ranges::sort(keys);
+    if (const auto near = NearestName(key, keys)) longer.push_back(gpus_[index_.at(*near)].name);
+  }
+  const std::string hint =
+      longer.empty() ? "" : absl::StrCat("did you mean ", absl::StrJoin(longer, " or "), "? ");
+  return Error(absl::StatusCode::kNotFound,
+               "unknown GPU '{}'; {}`blockfit list gpus` shows the catalogue, and a size such as "
+               "24GiB stands for any card",
+               Abbreviate(name), hint);
+}
+
+absl::StatusOr<int64_t> ParseGpuMemory(std::string_view text) {
+  ASSIGN_OR_RETURN(const int64_t bytes, ParseSize(text));
+  if (bytes < kMiB || bytes > kMaxGpuBytes) {
+    return BadInput("a GPU's memory is from 1 MiB to {}, not {}; write a unit, as in 24GiB",
+                    FormatBytes(kMaxGpuBytes), FormatBytes(bytes));
+  }
+  return bytes;
+}
+
+absl::StatusOr<GpuChoice> ParseGpuChoice(std::string_view text, const GpuCatalogue& catalogue) {
+  GpuChoice choice;
+  text = absl::StripAsciiWhitespace(text);
+  if (const auto digits = ConsumeCount(text)) {
+    int64_t count = 0;
+    if (!absl::SimpleAtoi(*digits, &count) || count < 1 || count > kMaxGpus) {
+      return BadInput("the number of GPUs is from 1 to the limit of {}, not {}",
+                      FormatCount(kMaxGpus), Abbreviate(*digits));
+    }
+    choice.count = count;
+  }
+  absl::StatusOr<Gpu> gpu = catalogue.Find(text);
+  if (!gpu.ok() && LooksLikeSize(text)) {
+    ASSIGN_OR_RETURN(choice.gpu.memory_bytes, ParseGpuMemory(text));
+    return choice;
+  }
+  ASSIGN_OR_RETURN(choice.gpu, std::move(gpu));
+  return choice;
+}
+
+}  // namespace blockfit

@@ -1,0 +1,294 @@
+#include "planner/plan/capacity.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "fmt/format.h"
+#include "quant/base/limits.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+enum class BandEnd : int8_t { kBad = -1, kMiddle = 0, kGood = 1 };
+
+// Why an engine may not come up.
+struct Hazard {
+  enum Kind : uint8_t { kBudgetNotFree, kOutOfMemory, kWarmup, kTooFewStates };
+
+  Kind kind;
+  bool certain;
+  int64_t needed;
+  int64_t available;
+};
+
+// The least value in [least, most] for which `holds`, which must never turn false as values grow.
+template <typename Predicate>
+std::optional<int64_t> LeastWhere(int64_t least, int64_t most, const Predicate& holds) {
+  if (!holds(most)) return std::nullopt;
+  while (least < most) {
+    const int64_t middle = least + (most - least) / 2;
+    if (holds(middle)) {
+      most = middle;
+    } else {
+      least = middle + 1;
+    }
+  }
+  return most;
+}
+
+class Judge {
+ public:
+  Judge(const Replica& replica, std::span<const Stage> stages)
+      : replica_(replica),
+        setup_(replica.setup()),
+        settings_(setup_.settings),
+        paging_(replica.paging()),
+        stages_(stages),
+        longest_(paging_.DemandOf(settings_.context)),
+        mean_(setup_.request->lengths.empty() ? longest_
+                                              : paging_.DemandOf(setup_.request->lengths)) {}
+
+  PlanResult Result() const;
+
+ private:
+  // vLLM's page 0 stands for "no page".
+  int64_t ReservedPages() const { return setup_.engine() == EngineKind::kVllm ? 1 : 0; }
+
+  Room StageRoom(const Stage& stage, double utilization, BandEnd end) const {
+    const int64_t band = setup_.request->cache_bytes ? 0 : stage.band;
+    return paging_.RoomIn(replica_.PoolBytes(stage, utilization) + band * static_cast<int>(end),
+                          stage.page_cost);
+  }
+
+  Room RoomAt(double utilization, BandEnd end) const {
+    Room least;
+    for (const Stage& stage : stages_) {
+      const Room room = StageRoom(stage, utilization, end);
+      least = {std::min(least.pages, room.pages), std::min(least.slots, room.slots)};
+    }
+    if (end == BandEnd::kBad) least.pages = std::max<int64_t>(least.pages - ReservedPages(), 0);
+    return least;
+  }
+
+  // No one is served unless a request of the full length has room.
+  int64_t Users(const Room& room, const Demand& mean, const Demand& longest) const {
+    if (paging_.Requests(room, longest) < 1) return 0;
+    // A mix's mean is inexact, and must not lose a user to its last bit.
+    const double requests = std::min(paging_.Requests(room, mean) * (1 + 1e-12),
+                                     static_cast<double>(settings_.max_seqs));
+    return static_cast<int64_t>(requests) * setup_.schedulers();
+  }
+  int64_t Users(const Room& room) const { return Users(room, mean_, longest_); }
+
+  bool NeedsPagePerSequence() const {
+    return setup_.profile->needs_state_per_sequence && paging_.has_state() && !settings_.eager;
+  }
+
+  std::optional<Hazard> StageHazard(const Stage& stage, double utilization) const;
+  std::optional<Hazard> WorstHazard(double utilization) const;
+  std::string Describe(const Hazard& hazard) const;
+  int64_t LongestContext(const Room& room) const;
+  std::optional<double> LeastUtilization() const;
+  void AddRanks(PlanResult& result) const;
+  Binding WhatBinds(const Room& room, const PlanResult& result, bool hazard) const;
+
+  const Replica& replica_;
+  const Setup& setup_;
+  const PlanSettings& settings_;
+  const Paging& paging_;
+  std::span<const Stage> stages_;
+  Demand longest_;
+  Demand mean_;
+};
+
+std::optional<Hazard> Judge::StageHazard(const Stage& stage, double utilization) const {
+  const EngineProfile& profile = *setup_.profile;
+  const StageOverheads& overheads = stage.overheads;
+  const int64_t pool = replica_.PoolBytes(stage, utilization);
+  if (pool <= 0) return std::nullopt;  // It never gets this far.
+  const int64_t total = stage.gpu->memory_bytes;
+  const bool fixed_pool = setup_.request->cache_bytes.has_value();
+  const bool profiled = profile.sizing == PoolSizing::kProfiled;
+  // A fixed pool also turns off sizing after warm-up, and with that the default of 1.
+  const bool checks_budget = profiled || (fixed_pool && setup_.request->utilization);
+  const auto budget = static_cast<int64_t>(static_cast<double>(total) * utilization);
+  const int64_t unclaimed = total - budget - setup_.request->reserved_bytes;
+  if (checks_budget && unclaimed < overheads.context) {
+    return Hazard{Hazard::kBudgetNotFree, unclaimed < overheads.context / 2, budget,
+                  budget + unclaimed - overheads.context};
+  }
+  // The activation peak need not coincide with everything else, so only beyond it is this certain.
+  const int64_t free = replica_.FreeBytes(stage, pool);
+  if (free < (fixed_pool ? stage.band : 0)) {
+    const int64_t doubt = stage.band + (fixed_pool ? 0 : overheads.activation + overheads.graphs);
+    return Hazard{Hazard::kOutOfMemory, free < -doubt, total - free, total};
+  }
+  const int64_t warmup = overheads.sampling + (profile.charges_graphs ? 0 : overheads.graphs);
+  if (profiled && !fixed_pool && warmup > unclaimed) {
+    return Hazard{Hazard::kWarmup, false, warmup, unclaimed};
+  }
+  return std::nullopt;
+}
+
+std::optional<Hazard> Judge::WorstHazard(double utilization) const {
+  std::optional<Hazard> worst;
+  const auto note = [&worst](const std::optional<Hazard>& hazard) {
+    if (hazard && (!worst || (hazard->certain && !worst->certain))) worst = hazard;
+  };
+  for (const Stage& stage : stages_) note(StageHazard(stage, utilization));
+  if (NeedsPagePerSequence()) {
+    const int64_t most = RoomAt(utilization, BandEnd::kGood).pages;
+    const int64_t least = RoomAt(utilization, BandEnd::kBad).pages;
+    if (most > 0 && least < settings_.max_seqs) {
+      note(Hazard{Hazard::kTooFewStates, most < settings_.max_seqs, settings_.max_seqs, least});
+    }
+  }
+  return worst;
+}
+
+std::string Judge::Describe(const Hazard& hazard) const {
+  const std::string_view engine = EngineTitle(setup_.engine());
+  const std::string_view will = hazard.certain ? "will" : "may";
+  const std::string needed = FormatBytes(hazard.needed);
+  const std::string available = FormatBytes(hazard.available);
+  switch (hazard.kind) {
+    case Hazard::kBudgetNotFree:
+      return fmt::format(
+          "{} {} refuse to start: this utilization asks for {}, and about {} is free.", engine,
+          will, needed, available);
+    case Hazard::kOutOfMemory:
+      return fmt::format("{} {} run out of memory: at its peak a GPU needs about {} of its {}.",
+                         engine, will, needed, available);
+    case Hazard::kWarmup:
+      return fmt::format(
+          "{} may run out of memory in warm-up, which needs about {} beside the cache; this "
+          "utilization leaves {}.",
+          engine, needed, available);
+    case Hazard::kTooFewStates:
+      break;
+  }
+  return fmt::format(
+      "{} {} refuse to start: each of its {} sequences needs a page for recurrent state, and the "
+      "pool is sure to have only {}. Lower max-seqs.",
+      engine, will, FormatCount(hazard.needed), FormatCount(hazard.available));
+}
+
+int64_t Judge::LongestContext(const Room& room) const {
+  const int64_t limit =
+      std::min(setup_.inventory->max_context.value_or(kMaxContextTokens), kMaxContextTokens);
+  const std::optional<int64_t> too_long = LeastWhere(1, limit, [&](int64_t tokens) {
+    const Demand demand = paging_.DemandOf(tokens);
+    return Users(room, demand, demand) < settings_.concurrency;
+  });
+  return too_long ? *too_long - 1 : limit;
+}
+
+std::optional<double> Judge::LeastUtilization() const {
+  constexpr double kSteps = 1000;
+  if (setup_.request->cache_bytes) return std::nullopt;
+  const std::optional<int64_t> least = LeastWhere(1, kSteps, [this](int64_t step) {
+    const Room room = RoomAt(static_cast<double>(step) / kSteps, BandEnd::kBad);
+    return Users(room) >= settings_.concurrency &&
+           (!NeedsPagePerSequence() || room.pages >= settings_.max_seqs);
+  });
+  if (!least) return std::nullopt;
+  const double utilization = static_cast<double>(*least) / kSteps;
+  return WorstHazard(utilization) ? std::nullopt : std::optional(utilization);
+}
+
+void Judge::AddRanks(PlanResult& result) const {
+  // Among stages with no room at all, the one that lacks most is the tightest.
+  std::pair<double, int64_t> tightest;
+  result.ranks.reserve(stages_.size());
+  for (const Stage& stage : stages_) {
+    const int64_t pool = replica_.PoolBytes(stage, settings_.utilization);
+    const std::pair room(paging_.Requests(paging_.RoomIn(pool, stage.page_cost), longest_), pool);
+    if (result.ranks.empty() || room < tightest) {
+      tightest = room;
+      result.tightest_rank = std::ssize(result.ranks);
+    }
+    int64_t cache = std::max<int64_t>(pool, 0);
+    if (setup_.request->cache_tokens && stage.page_cost.slot_bytes == 0) {
+      cache = paging_.RoomIn(pool, stage.page_cost).pages * stage.page_cost.page_bytes;
+    }
+    result.ranks.push_back({.gpu = stage.gpu->name,
+                            .first_block = stage.first_block,
+                            .end_block = stage.end_block,
+                            .total_bytes = stage.gpu->memory_bytes,
+                            .weight_bytes = stage.weights,
+                            .cache_bytes = cache,
+                            .activation_bytes = stage.overheads.activation,
+                            .runtime_bytes = stage.overheads.runtime,
+                            .graph_bytes = stage.overheads.graphs,
+                            .context_bytes = stage.overheads.context,
+                            .reserved_bytes = setup_.request->reserved_bytes,
+                            .free_bytes = replica_.FreeBytes(stage, cache),
+                            .band_bytes = stage.band});
+  }
+}
+
+Binding Judge::WhatBinds(const Room& room, const PlanResult& result, bool hazard) const {
+  if (result.ranks[static_cast<size_t>(result.tightest_rank)].cache_bytes == 0) {
+    return Binding::kWeights;
+  }
+  if (hazard && result.users_high >= settings_.concurrency) return Binding::kStartup;
+  if (result.users == settings_.max_seqs * setup_.schedulers()) return Binding::kSequences;
+  return paging_.StateBinds(room, mean_) ? Binding::kState : Binding::kCache;
+}
+
+PlanResult Judge::Result() const {
+  const double utilization = settings_.utilization;
+  const Room room = RoomAt(utilization, BandEnd::kMiddle);
+  const Room sure_room = RoomAt(utilization, BandEnd::kBad);
+  const std::optional<Hazard> hazard = WorstHazard(utilization);
+  const bool refused = hazard && hazard->certain;
+
+  PlanResult result;
+  result.settings = settings_;
+  result.users = Users(room);
+  result.users_low = Users(sure_room);
+  result.users_high = Users(RoomAt(utilization, BandEnd::kGood));
+  result.max_concurrency = paging_.Requests(room, longest_);
+  result.kv_tokens = paging_.LoggedTokens(room, settings_.context);
+  result.max_context = refused ? 0 : LongestContext(sure_room);
+  result.min_utilization = LeastUtilization();
+  result.model_max_context = setup_.inventory->max_context;
+  result.extrapolated = !replica_.unmeasured().empty();
+  AddRanks(result);
+
+  const PageCost& cost = stages_[static_cast<size_t>(result.tightest_rank)].page_cost;
+  const double requests =
+      std::min(paging_.SidePoolRequests(room, longest_), static_cast<double>(settings_.max_seqs));
+  result.cache = {.pages = room.pages,
+                  .page_bytes = cost.page_bytes > 0 ? cost.page_bytes : cost.slot_bytes,
+                  .reserved_pages = std::min(ReservedPages(), room.pages),
+                  .max_requests = static_cast<int64_t>(requests),
+                  .groups = {paging_.groups().begin(), paging_.groups().end()}};
+
+  if (refused || result.users_high < settings_.concurrency) {
+    result.verdict = Verdict::kNo;
+  } else {
+    result.verdict =
+        hazard || result.users_low < settings_.concurrency ? Verdict::kTight : Verdict::kFits;
+  }
+  result.binding = WhatBinds(room, result, hazard.has_value());
+  if (hazard) result.warnings.push_back(Describe(*hazard));
+  if (result.users == 0 && room.pages > 0 && setup_.engine() == EngineKind::kVllm) {
+    result.warnings.push_back(
+        fmt::format("vLLM refuses to start when the cache cannot hold one request of {} tokens.",
+                    FormatCount(settings_.context)));
+  }
+  return result;
+}
+
+}  // namespace
+
+PlanResult JudgeCapacity(const Replica& replica, std::span<const Stage> stages) {
+  return Judge(replica, stages).Result();
+}
+
+}  // namespace blockfit

@@ -1,0 +1,18 @@
+// The heart of a plan: from a replica's stages to its users, its verdict and what binds.
+
+#ifndef BLOCKFIT_PLANNER_PLAN_CAPACITY_H_
+#define BLOCKFIT_PLANNER_PLAN_CAPACITY_H_
+
+#include <span>
+
+#include "planner/plan/replica.h"
+#include "planner/plan/result.h"
+
+namespace blockfit {
+
+// Fills in all of the result but its assumptions, suggestions and launch command.
+PlanResult JudgeCapacity(const Replica& replica, std::span<const Stage> stages);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_PLAN_CAPACITY_H_

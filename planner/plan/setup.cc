@@ -1,0 +1,281 @@
+#include "planner/plan/setup.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <optional>
+#include <string_view>
+
+#include "planner/plan/precision.h"
+#include "planner/plan/sglang.h"
+#include "quant/base/checked.h"
+#include "quant/base/errors.h"
+#include "quant/base/limits.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+constexpr int64_t kUsualGpusPerNode = 8;
+// What vLLM and SGLang assume where a config sets no limit.
+constexpr int64_t kContextWithoutLimit = 2048;
+constexpr int64_t kLargestVllmGraph = 512;
+
+absl::Status CheckRanges(const PlanRequest& request) {
+  const struct {
+    std::string_view name;
+    std::optional<int64_t> value;
+    int64_t least;
+    int64_t most;
+  } ranges[] = {
+      {"gpus", request.gpus, 1, kMaxGpus},
+      {"gpus-per-node", request.gpus_per_node, 1, kMaxGpus},
+      {"tp", request.tp, 1, kMaxGpus},
+      {"pp", request.pp, 1, kMaxGpus},
+      {"dp-attention", request.dp_attention, 1, kMaxGpus},
+      {"context", request.context, 1, kMaxContextTokens},
+      {"concurrency", request.concurrency, 1, kMaxConcurrency},
+      {"max-batched-tokens", request.max_batched_tokens, 1, kMaxContextTokens},
+      {"max-seqs", request.max_seqs, 1, kMaxConcurrency},
+      {"page-tokens", request.page_tokens, 1, kMaxPageTokens},
+      {"cache-bytes", request.cache_bytes, 1, kMaxGpuBytes},
+      {"cache-tokens", request.cache_tokens, 1, kMaxContextTokens},
+      {"reserved", request.reserved_bytes, 0, kMaxGpuBytes},
+      {"the weight correction", request.corrections.weight_bytes, -kMaxGpuBytes, kMaxGpuBytes},
+      {"the activation correction", request.corrections.activation_bytes, -kMaxGpuBytes,
+       kMaxGpuBytes},
+      {"the runtime correction", request.corrections.runtime_bytes, -kMaxGpuBytes, kMaxGpuBytes},
+      {"the graph correction", request.corrections.graph_bytes, -kMaxGpuBytes, kMaxGpuBytes},
+  };
+  for (const auto& [name, value, least, most] : ranges) {
+    if (value && (*value < least || *value > most)) {
+      return BadInput("{} must be from {} to the limit of {}, not {}", name, FormatCount(least),
+                      FormatCount(most), FormatCount(*value));
+    }
+  }
+  if (request.utilization && !(*request.utilization > 0 && *request.utilization <= 1)) {
+    return BadInput("utilization is a share above 0 and at most 1, such as 0.9, not {}",
+                    *request.utilization);
+  }
+  return absl::OkStatus();
+}
+
+// A setting that the engine lacks would silently change nothing.
+absl::Status CheckEngineHasSettings(const Setup& setup) {
+  const PlanRequest& request = *setup.request;
+  const bool petals = setup.engine() == EngineKind::kPetals;
+  const std::pair<std::string_view, bool> lacking[] = {
+      {"cache-tokens", request.cache_tokens && setup.engine() == EngineKind::kVllm},
+      {"cache-bytes", request.cache_bytes && setup.engine() != EngineKind::kVllm},
+      {"text-only", request.text_only && setup.profile->text_only_flags.empty()},
+      {"utilization", petals && request.utilization},
+      {"kv-dtype", petals && request.kv_dtype != KvDtype::kAuto},
+      {"max-batched-tokens", petals && request.max_batched_tokens},
+      {"max-seqs", petals && request.max_seqs},
+      {"page-tokens", petals && request.page_tokens},
+      {"expert-parallel", petals && request.expert_parallel},
+      {"dp-attention", petals && request.dp_attention > 1},
+      {"pp", petals && setup.settings.pp > 1},
+  };
+  for (const auto& [name, set] : lacking) {
+    if (set) {
+      return BadInput("{} {} has no setting like {}", EngineTitle(setup.engine()),
+                      setup.profile->Versions(), name);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckGpus(Setup& setup) {
+  for (const Gpu& gpu : setup.gpus()) {
+    if (gpu.memory_bytes <= 0) return BadInput("a plan needs a GPU: give its name or its memory");
+    if (gpu.memory_bytes > kMaxGpuBytes) {
+      return BadInput("a GPU's memory is past the limit of {}", FormatBytes(kMaxGpuBytes));
+    }
+    if (gpu.compute_capability > 0 &&
+        (setup.compute_capability == 0 || gpu.compute_capability < setup.compute_capability)) {
+      setup.compute_capability = gpu.compute_capability;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> CountStages(const PlanRequest& request) {
+  std::optional<int64_t> stages = request.pp;
+  for (const auto& [name, size] : {std::pair("the partition", std::ssize(request.partition)),
+                                   std::pair("the list of GPUs", std::ssize(request.stage_gpus))}) {
+    if (size == 0) continue;
+    if (stages && *stages != size) {
+      return BadInput("{} has {}, but the pipeline has {}", name, FormatCount(size, "stage"),
+                      *stages);
+    }
+    stages = size;
+  }
+  return stages.value_or(0);
+}
+
+absl::Status ResolveParallelism(Setup& setup) {
+  const PlanRequest& request = *setup.request;
+  PlanSettings& settings = setup.settings;
+  ASSIGN_OR_RETURN(const int64_t stages, CountStages(request));
+  settings.pp = std::max<int64_t>(stages, 1);
+  settings.dp_attention = request.dp_attention;
+  settings.expert_parallel = request.expert_parallel;
+  settings.tp =
+      request.tp.value_or(stages == 0 && request.gpus ? *request.gpus : request.dp_attention);
+  const int64_t replica = settings.tp * settings.pp;
+  settings.gpus = request.gpus.value_or(replica);
+  if (settings.gpus > kMaxGpus) {
+    return BadInput("{} GPUs are past the limit of {}", FormatCount(settings.gpus),
+                    FormatCount(kMaxGpus));
+  }
+  if (settings.gpus % replica != 0) {
+    return BadInput("{} cannot hold whole replicas of TP {} x PP {}; use {}",
+                    FormatCount(settings.gpus, "GPU"), settings.tp, settings.pp,
+                    RoundUp(settings.gpus, replica));
+  }
+  if (settings.tp % settings.dp_attention != 0) {
+    return BadInput("dp-attention {} must divide TP {}", settings.dp_attention, settings.tp);
+  }
+  if (settings.pp > setup.inventory->num_blocks()) {
+    return BadInput("PP {} is more than the model's {}", settings.pp,
+                    FormatCount(setup.inventory->num_blocks(), "block"));
+  }
+  const int64_t per_node = request.gpus_per_node.value_or(kUsualGpusPerNode);
+  settings.replicas = settings.gpus / replica;
+  settings.nodes = CeilDiv(replica, per_node);
+  if (request.gpus_per_node && replica % settings.nodes != 0) {
+    return BadInput("a replica's {} GPUs do not spread evenly over {} nodes of {}", replica,
+                    settings.nodes, per_node);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckExpertsExist(const Setup& setup) {
+  if (!HasExperts(*setup.inventory) &&
+      (setup.settings.expert_parallel || setup.settings.dp_attention > 1)) {
+    return BadInput("{} needs a model with experts; for copies of this one, give both gpus and tp",
+                    setup.settings.expert_parallel ? "expert-parallel" : "dp-attention");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResolveContext(Setup& setup) {
+  const PlanRequest& request = *setup.request;
+  int64_t longest = 0;
+  double shares = 0;
+  for (const LengthShare& part : request.lengths) {
+    if (part.tokens < 1 || part.tokens > kMaxContextTokens || !(part.share > 0)) {
+      return BadInput("each length of a mix is from 1 to {} tokens, with a share above 0",
+                      FormatCount(kMaxContextTokens));
+    }
+    longest = std::max(longest, part.tokens);
+    shares += part.share;
+  }
+  if (longest > 0 && !(std::abs(shares - 1) < 1e-6)) {
+    return BadInput("the shares of a mix must sum to 1, not {}", shares);
+  }
+  const std::optional<int64_t> limit = setup.inventory->max_context;
+  int64_t usual = std::clamp<int64_t>(limit.value_or(kContextWithoutLimit), 1, kMaxContextTokens);
+  if (setup.engine() == EngineKind::kPetals) {
+    usual = std::min<int64_t>(limit.value_or(kMaxContextTokens),
+                              setup.inventory->petals_attention_groups > 1 ? 8192 : 2048);
+  }
+  const int64_t context = request.context.value_or(longest > 0 ? longest : usual);
+  if (longest > context) {
+    return BadInput("the mix has requests of {} tokens, but the context is {}",
+                    FormatCount(longest), FormatCount(context));
+  }
+  if (limit && context > *limit) {
+    return BadInput(
+        "a context of {} is past the model's maximum of {}; as in the engine, going further needs "
+        "a config override (--hf-overrides) that raises max_position_embeddings or scales the rope",
+        FormatCount(context), FormatCount(*limit));
+  }
+  setup.settings.context = context;
+  setup.settings.mixed_lengths = !request.lengths.empty();
+  setup.settings.concurrency = request.concurrency;
+  return absl::OkStatus();
+}
+
+const BatchDefaults& BatchDefaultsFor(const EngineProfile& profile, const Gpu& gpu) {
+  if (std::ranges::count(profile.smallest_batch_on, gpu.compute_capability) > 0) {
+    return profile.batches.front();
+  }
+  return *(
+      std::ranges::upper_bound(profile.batches, gpu.memory_bytes, {}, &BatchDefaults::from_bytes) -
+      1);
+}
+
+absl::Status ResolveBatches(Setup& setup) {
+  const PlanRequest& request = *setup.request;
+  PlanSettings& settings = setup.settings;
+  const BatchDefaults& defaults = BatchDefaultsFor(*setup.profile, setup.stage_gpu(0));
+  settings.eager = request.eager;
+  if (setup.engine() == EngineKind::kSglang) {
+    ResolveSglangBatches(defaults, setup);
+    return absl::OkStatus();
+  }
+  settings.max_batched_tokens =
+      request.max_batched_tokens.value_or(std::max(defaults.tokens, request.max_seqs.value_or(0)));
+  settings.max_seqs =
+      request.max_seqs.value_or(std::min(defaults.sequences, settings.max_batched_tokens));
+  if (settings.max_seqs > settings.max_batched_tokens) {
+    return BadInput("vLLM refuses more sequences ({}) than batched tokens ({})", settings.max_seqs,
+                    settings.max_batched_tokens);
+  }
+  settings.utilization = request.utilization.value_or(setup.profile->utilization);
+  setup.graph_batch =
+      std::min({2 * settings.max_seqs, settings.max_batched_tokens, kLargestVllmGraph});
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& request) {
+  RETURN_IF_ERROR(CheckRanges(request));
+  Setup setup;
+  setup.model = &model;
+  setup.request = &request;
+  setup.profile = &NearestProfile(request.engine);
+  setup.settings.engine = {request.engine.kind,
+                           request.engine.version.value_or(setup.profile->through)};
+  ASSIGN_OR_RETURN(setup.inventory, model.inventory());
+  if (setup.inventory->encoder_only) {
+    return BadInput(
+        "{} is an encoder-only model: it generates nothing and keeps no cache, so there is "
+        "nothing to plan; `size` gives its weights",
+        setup.inventory->model_type);
+  }
+  setup.towers = !request.text_only && !setup.inventory->towers.empty();
+  RETURN_IF_ERROR(CheckGpus(setup));
+  RETURN_IF_ERROR(ResolveParallelism(setup));
+  RETURN_IF_ERROR(CheckEngineHasSettings(setup));
+  RETURN_IF_ERROR(CheckExpertsExist(setup));
+  RETURN_IF_ERROR(ResolveContext(setup));
+  RETURN_IF_ERROR(ResolvePrecision(setup));
+  if (setup.engine() != EngineKind::kPetals) RETURN_IF_ERROR(ResolveBatches(setup));
+  return setup;
+}
+
+absl::StatusOr<std::vector<int64_t>> ResolvePartition(const Setup& setup) {
+  const int64_t blocks = setup.inventory->num_blocks();
+  const std::vector<int64_t>& asked = setup.request->partition;
+  if (!asked.empty()) {
+    const auto in_range = [blocks](int64_t size) { return size >= 1 && size <= blocks; };
+    if (!std::ranges::all_of(asked, in_range) ||
+        std::reduce(asked.begin(), asked.end()) != blocks) {
+      return BadInput("a partition gives each stage at least one block, and {} in all", blocks);
+    }
+    return asked;
+  }
+  // The remainder goes to the last stages. vLLM spares the very last, which has the sampler.
+  const int64_t stages = setup.settings.pp;
+  std::vector<int64_t> partition(static_cast<size_t>(stages), blocks / stages);
+  const auto last = partition.rbegin() + (setup.engine() == EngineKind::kVllm ? 1 : 0);
+  std::for_each_n(last, blocks % stages, [](int64_t& size) { ++size; });
+  return partition;
+}
+
+}  // namespace blockfit

@@ -1,0 +1,55 @@
+#include "planner/plan/stage_costs.h"
+
+#include <utility>
+
+#include "planner/plan/replica.h"
+#include "quant/base/errors.h"
+#include "quant/base/status_macros.h"
+
+namespace blockfit {
+
+// On the heap, so that the replica's pointer to the set-up survives a move.
+struct StageCosts::Parts {
+  Setup setup;
+  std::unique_ptr<Replica> replica;
+  Demand demand;
+};
+
+absl::StatusOr<StageCosts> StageCosts::Create(const Model& model, const PlanRequest& request) {
+  if (request.engine.kind == EngineKind::kPetals) {
+    return BadInput("Petals has no pipeline stages: each server picks its own blocks");
+  }
+  auto parts = std::make_unique<Parts>();
+  ASSIGN_OR_RETURN(parts->setup, ResolveSetup(model, request));
+  ASSIGN_OR_RETURN(Replica replica, Replica::Create(parts->setup, FittedTerms::BuiltIn()));
+  parts->demand = replica.paging().DemandOf(parts->setup.settings.context);
+  parts->replica = std::make_unique<Replica>(std::move(replica));
+  return StageCosts(std::move(parts));
+}
+
+StageCosts::StageCosts(std::unique_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+StageCosts::StageCosts(StageCosts&&) noexcept = default;
+StageCosts& StageCosts::operator=(StageCosts&&) noexcept = default;
+StageCosts::~StageCosts() = default;
+
+int64_t StageCosts::blocks() const { return parts_->setup.inventory->num_blocks(); }
+
+StageCost StageCosts::Cost(int64_t first_block, int64_t end_block, const Gpu& gpu) const {
+  const Replica& replica = *parts_->replica;
+  const Stage stage = replica.PriceStage(first_block, end_block, gpu);
+  const int64_t pool = replica.PoolBytes(stage, parts_->setup.settings.utilization);
+  const double concurrency =
+      pool < 0 ? static_cast<double>(pool) / static_cast<double>(gpu.memory_bytes)
+               : replica.paging().Requests(replica.paging().RoomIn(pool, stage.page_cost),
+                                           parts_->demand);
+  return {.weight_bytes = stage.weights,
+          .activation_bytes = stage.overheads.activation,
+          .runtime_bytes = stage.overheads.runtime,
+          .graph_bytes = stage.overheads.graphs,
+          .pool_bytes = pool,
+          .band_bytes = stage.band,
+          .page_bytes = stage.page_cost.page_bytes,
+          .concurrency = concurrency};
+}
+
+}  // namespace blockfit

@@ -1,0 +1,198 @@
+#include "planner/plan/suggest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "fmt/format.h"
+#include "planner/plan/plan.h"
+#include "quant/base/checked.h"
+#include "quant/base/limits.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+using absl::StrCat;
+
+class Suggester {
+ public:
+  Suggester(const Model& model, const PlanRequest& request, const PlanResult& result)
+      : model_(model), request_(request), result_(result), settings_(result.settings) {
+    request_.suggest = false;
+  }
+
+  std::vector<Suggestion> Run() && {
+    if (settings_.engine.kind == EngineKind::kPetals) {
+      PetalsCache();
+    } else {
+      Utilization();
+      Sequences();
+      if (!request_.text_only) {
+        Try({"Serve text only", {"--text-only"}}, [](auto& next) { next.text_only = true; });
+      }
+    }
+    MoreGpus();
+    ShorterContext();
+    Quantize();
+    if (found_.empty() && result_.users_low > 0) {
+      Try({StrCat("Serve ", FormatCount(result_.users_low, "user")),
+           {"--concurrency", StrCat(result_.users_low)}},
+          [this](auto& next) { next.concurrency = result_.users_low; });
+    }
+    return std::move(found_);
+  }
+
+ private:
+  bool Try(Suggestion suggestion, absl::FunctionRef<void(PlanRequest&)> change) {
+    PlanRequest next = request_;
+    change(next);
+    const absl::StatusOr<PlanResult> plan = Plan(model_, next);
+    if (!plan.ok() || plan->verdict != Verdict::kFits) return false;
+    suggestion.users = plan->users;
+    found_.push_back(std::move(suggestion));
+    return true;
+  }
+
+  // The nearest hundredth that works: up for more cache, or down to leave room for start-up.
+  void Utilization() {
+    if (!result_.min_utilization) return;
+    const auto least = static_cast<int>(std::ceil(*result_.min_utilization * 100 - 1e-6));
+    const auto current = static_cast<int>(settings_.utilization * 100 + 1e-6);
+    const auto attempt = [this](double value) {
+      const std::string_view verb = value > settings_.utilization ? "Raise" : "Lower";
+      return Try({fmt::format("{} the utilization to {}", verb, value),
+                  {"--utilization", fmt::to_string(value)}},
+                 [value](auto& next) { next.utilization = value; });
+    };
+    for (int percent = std::max(least, current); percent >= least; --percent) {
+      if (attempt(percent / 100.0)) return;
+    }
+    attempt(*result_.min_utilization);
+  }
+
+  // Up to what the users need, or down by halves to shrink the sampler and the graphs.
+  void Sequences() {
+    const int64_t needed =
+        CeilDiv(settings_.concurrency, settings_.replicas * settings_.dp_attention);
+    int64_t limit = settings_.max_seqs;
+    while (limit != needed) {
+      limit = std::max(limit / 2, needed);
+      if (Try({StrCat(limit > settings_.max_seqs ? "Raise" : "Lower", " the sequence limit to ",
+                      FormatCount(limit)),
+               {"--max-seqs", StrCat(limit)}},
+              [limit](auto& next) { next.max_seqs = limit; })) {
+        return;
+      }
+    }
+  }
+
+  void PetalsCache() {
+    const int64_t tokens = CeilDiv(settings_.concurrency, settings_.replicas) * settings_.context;
+    Try({StrCat("Keep ", FormatCount(tokens), " tokens of cache"),
+         {"--cache-tokens", StrCat(tokens)}},
+        [tokens](auto& next) { next.cache_tokens = tokens; });
+  }
+
+  struct Split {
+    int64_t gpus;
+    int64_t tp;
+    int64_t pp;
+  };
+
+  // For each shape of replica, as many as the users need. Tensor parallelism stays within a node.
+  std::vector<Split> Splits() const {
+    constexpr int64_t kMostStages = 16;
+    const int64_t widest = std::max(request_.gpus_per_node.value_or(8), settings_.tp);
+    std::vector<int64_t> sizes = ValidTensorParallelSizes(model_, request_);
+    std::erase_if(sizes, [widest](int64_t tp) { return tp > widest; });
+    std::vector<Split> splits;
+    for (const int64_t tp : sizes) {
+      for (int64_t pp = 1; pp <= (tp == sizes.back() ? kMostStages : settings_.pp); ++pp) {
+        if (tp != sizes.back() && pp != 1 && pp != settings_.pp) continue;
+        PlanRequest one = request_;
+        Apply({tp * pp, tp, pp}, one);
+        const absl::StatusOr<PlanResult> plan = Plan(model_, one);
+        if (!plan.ok() || plan->users_low == 0) continue;
+        const int64_t gpus = CeilDiv(settings_.concurrency, plan->users_low) * tp * pp;
+        if (gpus <= kMaxGpus) splits.push_back({gpus, tp, pp});
+      }
+    }
+    std::ranges::sort(
+        splits, {}, [](const Split& split) { return std::tuple(split.gpus, split.pp, -split.tp); });
+    return splits;
+  }
+
+  static void Apply(const Split& split, PlanRequest& request) {
+    request.gpus = split.gpus;
+    request.tp = split.tp;
+    request.pp = split.pp;
+  }
+
+  void MoreGpus() {
+    // These belong to particular cards.
+    if (!request_.stage_gpus.empty() || !request_.partition.empty()) return;
+    for (const Split& split : Splits()) {
+      const int64_t replicas = split.gpus / (split.tp * split.pp);
+      Suggestion suggestion = {StrCat("Use ", FormatCount(split.gpus, "GPU"), ": ",
+                                      replicas > 1 ? StrCat(replicas, " replicas of ") : "", "TP ",
+                                      split.tp, split.pp > 1 ? StrCat(" x PP ", split.pp) : ""),
+                               {"--gpus", StrCat(split.gpus), "--tp", StrCat(split.tp)}};
+      if (split.pp != settings_.pp) {
+        suggestion.flags.insert(suggestion.flags.end(), {"--pp", StrCat(split.pp)});
+      }
+      if (Try(std::move(suggestion), [&split](auto& next) { Apply(split, next); })) return;
+    }
+  }
+
+  void ShorterContext() {
+    const int64_t tokens = result_.max_context;
+    if (tokens == 0 || tokens >= settings_.context || !request_.lengths.empty()) return;
+    Try({StrCat("Shorten the context to ", FormatCount(tokens), " tokens"),
+         {"--context", StrCat(tokens)}},
+        [tokens](auto& next) { next.context = tokens; });
+  }
+
+  void Quantize() {
+    const auto attempt = [this](Quant quant, std::string_view name, bool cache) {
+      const bool weights = quant != request_.quant;
+      Suggestion suggestion = {.lossy = true};
+      if (weights) {
+        suggestion.change =
+            StrCat("Quantize the weights to ", name, cache ? " and the cache to FP8" : "");
+        suggestion.flags = {"--quant", std::string(QuantName(quant))};
+      } else {
+        suggestion.change = "Quantize the cache to FP8";
+      }
+      if (cache) suggestion.flags.insert(suggestion.flags.end(), {"--kv-dtype", "fp8"});
+      return Try(std::move(suggestion), [quant, cache](auto& next) {
+        next.quant = quant;
+        if (cache) next.kv_dtype = KvDtype::kFp8;
+      });
+    };
+    const bool cache_helps = attempt(request_.quant, "", true);
+    if (settings_.quant != "none") return;
+    for (const auto& [quant, name] : {std::pair(Quant::kFp8, "FP8"), {Quant::kNf4, "NF4"}}) {
+      if (attempt(quant, name, false) || (!cache_helps && attempt(quant, name, true))) return;
+    }
+  }
+
+  const Model& model_;
+  PlanRequest request_;
+  const PlanResult& result_;
+  const PlanSettings& settings_;
+  std::vector<Suggestion> found_;
+};
+
+}  // namespace
+
+std::vector<Suggestion> Suggest(const Model& model, const PlanRequest& request,
+                                const PlanResult& result) {
+  return Suggester(model, request, result).Run();
+}
+
+}  // namespace blockfit
