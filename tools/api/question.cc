@@ -49,7 +49,7 @@ absl::StatusOr<std::optional<Model>> Question::LoadIfUsed(ModelUse use, const Js
 }
 
 boost::json::array ToJsonArray(const std::vector<std::string>& strings) {
-  return {strings.begin(), strings.end()};
+  return boost::json::array(strings.begin(), strings.end());
 }
 
 }  // namespace blockfit
