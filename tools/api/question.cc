@@ -1,5 +1,6 @@
 #include "tools/api/question.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,6 +33,12 @@ Question::Question(const QuestionInfo& info) : info_(info) {
        .type = OptionType::kFlag,
        .help = "Read a Hub model's checkpoint headers, even where its config is enough"},
   };
+}
+
+void Question::Declare(const OptionSpec& option) {
+  if (std::ranges::find(options_, option.name, &OptionSpec::name) == options_.end()) {
+    options_.push_back(option);
+  }
 }
 
 absl::StatusOr<Answer> Question::Ask(const JsonNode& request, Environment& environment) const {

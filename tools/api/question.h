@@ -52,7 +52,7 @@ class Question {
   // model is null only if `info` allows that.
   template <typename Request, typename Function>
   Question(const QuestionInfo& info, Options<Request> options, Function answer) : Question(info) {
-    for (const Option<Request>& option : options) options_.push_back(option.spec);
+    for (const Option<Request>& option : options) Declare(option.spec);
     ask_ = [options = std::move(options), answer, use = info.model](
                const JsonNode& object, Environment& environment) -> absl::StatusOr<Answer> {
       // Options come first: a typo should not wait for a download.
@@ -75,6 +75,9 @@ class Question {
 
  private:
   explicit Question(const QuestionInfo& info);
+
+  // A question may also read an option that chooses the model; it is listed once.
+  void Declare(const OptionSpec& option);
 
   static absl::StatusOr<std::optional<Model>> LoadIfUsed(ModelUse use, const JsonNode& request,
                                                          Environment& environment);
