@@ -13,6 +13,7 @@ dependencies:
       - accelerate==1.16.0
       - bitsandbytes==0.50.1
       - gguf==0.19.0
+      - hivemind==1.1.12
       - pillow==12.3.0
       - pytest==9.2.0
       - ray==2.61.0
