@@ -14,10 +14,9 @@ Split ByKvHead(int64_t extent, int64_t kv_heads) {
   return {.axis = 0, .grouped_extent = extent, .groups = kv_heads};
 }
 
-void AddQkNorm(const HeadAttentionSpec& spec, std::string_view leaf,
-               int64_t heads, const TensorWriter& out) {
-  const NormKind kind =
-      spec.qk_norm_bias ? NormKind::kWeightAndBias : NormKind::kWeight;
+void AddQkNorm(const HeadAttentionSpec& spec, std::string_view leaf, int64_t heads,
+               const TensorWriter& out) {
+  const NormKind kind = spec.qk_norm_bias ? NormKind::kWeightAndBias : NormKind::kWeight;
   switch (spec.qk_norm) {
     case QkNorm::kNone:
       break;
@@ -36,35 +35,27 @@ void AddQkNorm(const HeadAttentionSpec& spec, std::string_view leaf,
   }
 }
 
-void AddQkv(const HeadAttentionSpec& spec, int64_t hidden,
-            const TensorWriter& out) {
-  const int64_t queries =
-      spec.heads * spec.head_dim * (spec.output_gate ? 2 : 1);
+void AddQkv(const HeadAttentionSpec& spec, int64_t hidden, const TensorWriter& out) {
+  const int64_t queries = spec.heads * spec.head_dim * (spec.output_gate ? 2 : 1);
   const int64_t keys = spec.shares_kv ? 0 : spec.kv_heads * spec.head_dim;
-  const int64_t values = spec.shares_kv || spec.value_from_key
-                             ? 0
-                             : spec.kv_heads * spec.value_dim;
+  const int64_t values = spec.shares_kv || spec.value_from_key ? 0 : spec.kv_heads * spec.value_dim;
   if (spec.fused_qkv) {
-    out.Linear("qkv_proj", queries + keys + values, hidden,
-               ByKvHead(keys + values, spec.kv_heads), spec.qkv_bias);
+    out.Linear("qkv_proj", queries + keys + values, hidden, ByKvHead(keys + values, spec.kv_heads),
+               spec.qkv_bias);
     return;
   }
   out.Linear("q_proj", queries, hidden, kByOutput, spec.qkv_bias);
   if (keys > 0) {
-    out.Linear("k_proj", keys, hidden, ByKvHead(keys, spec.kv_heads),
-               spec.qkv_bias);
+    out.Linear("k_proj", keys, hidden, ByKvHead(keys, spec.kv_heads), spec.qkv_bias);
   }
   if (values > 0) {
-    out.Linear("v_proj", values, hidden, ByKvHead(values, spec.kv_heads),
-               spec.qkv_bias);
+    out.Linear("v_proj", values, hidden, ByKvHead(values, spec.kv_heads), spec.qkv_bias);
   }
 }
 
-AttentionGeometry Add(const HeadAttentionSpec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+AttentionGeometry Add(const HeadAttentionSpec& spec, int64_t hidden, const TensorWriter& out) {
   AddQkv(spec, hidden, out);
-  out.Linear("o_proj", hidden, spec.heads * spec.value_dim, kByInput,
-             spec.output_bias);
+  out.Linear("o_proj", hidden, spec.heads * spec.value_dim, kByInput, spec.output_bias);
   AddQkNorm(spec, "q_norm", spec.heads, out);
   if (!spec.shares_kv) AddQkNorm(spec, "k_norm", spec.kv_heads, out);
   if (spec.sinks) out.Parameter("sinks", {spec.heads}, kByOutput);
@@ -76,16 +67,15 @@ AttentionGeometry Add(const HeadAttentionSpec& spec, int64_t hidden,
 }
 
 // The indexer's queries come from the attention's low-rank query.
-TensorWriter AddIndexerQueries(const IndexerSpec& spec, int64_t query_rank,
-                               int64_t hidden, const TensorWriter& out) {
+TensorWriter AddIndexerQueries(const IndexerSpec& spec, int64_t query_rank, int64_t hidden,
+                               const TensorWriter& out) {
   TensorWriter indexer = out.Module("indexer", TensorRole::kIndexer);
   indexer.Linear("wq_b", spec.heads * spec.head_dim, query_rank, kReplicated);
   indexer.Linear("weights_proj", spec.heads, hidden, kReplicated);
   return indexer;
 }
 
-AttentionGeometry Add(const LatentAttentionSpec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+AttentionGeometry Add(const LatentAttentionSpec& spec, int64_t hidden, const TensorWriter& out) {
   const int64_t queries = spec.heads * (spec.nope_dim + spec.rope_dim);
   if (spec.query_rank) {
     out.Linear("q_a_proj", *spec.query_rank, hidden, kReplicated, spec.bias);
@@ -97,13 +87,11 @@ AttentionGeometry Add(const LatentAttentionSpec& spec, int64_t hidden,
   const int64_t cached = spec.kv_rank + spec.rope_dim;
   out.Linear("kv_a_proj_with_mqa", cached, hidden, kReplicated, spec.bias);
   out.Norm("kv_a_layernorm", {spec.kv_rank});
-  out.Linear("kv_b_proj", spec.heads * (spec.nope_dim + spec.value_dim),
-             spec.kv_rank, kByOutput);
-  out.Linear("o_proj", hidden, spec.heads * spec.value_dim, kByInput,
-             spec.bias);
+  out.Linear("kv_b_proj", spec.heads * (spec.nope_dim + spec.value_dim), spec.kv_rank, kByOutput);
+  out.Linear("o_proj", hidden, spec.heads * spec.value_dim, kByInput, spec.bias);
   if (spec.indexer) {
-    const TensorWriter indexer = AddIndexerQueries(
-        *spec.indexer, spec.query_rank.value_or(hidden), hidden, out);
+    const TensorWriter indexer =
+        AddIndexerQueries(*spec.indexer, spec.query_rank.value_or(hidden), hidden, out);
     indexer.Linear("wk", spec.indexer->head_dim, hidden, kReplicated);
     indexer.Norm("k_norm", {spec.indexer->head_dim}, NormKind::kWeightAndBias);
   }
@@ -117,8 +105,8 @@ AttentionGeometry Add(const LatentAttentionSpec& spec, int64_t hidden,
 
 // Pools tokens into entries of `width`. Where an indexer picks among the
 // entries, neighbouring pools overlap, and each token feeds two of them.
-void AddCompressor(const CompressedAttentionSpec& spec, int64_t width,
-                   int64_t hidden, const TensorWriter& out) {
+void AddCompressor(const CompressedAttentionSpec& spec, int64_t width, int64_t hidden,
+                   const TensorWriter& out) {
   const int64_t projected = spec.indexer ? 2 * width : width;
   out.Linear("wkv", projected, hidden, kReplicated);
   out.Linear("wgate", projected, hidden, kReplicated);
@@ -139,8 +127,7 @@ AttentionGeometry Add(const CompressedAttentionSpec& spec, int64_t hidden,
   out.Linear("wo_b", hidden, reduced, kByInput);
   out.Parameter("attn_sink", {spec.heads}, kByOutput);
   if (spec.compression > 0) {
-    AddCompressor(spec, spec.head_dim, hidden,
-                  out.Module("compressor", TensorRole::kAttention));
+    AddCompressor(spec, spec.head_dim, hidden, out.Module("compressor", TensorRole::kAttention));
   }
   if (spec.indexer) {
     AddCompressor(spec, spec.indexer->head_dim, hidden,
@@ -158,11 +145,9 @@ AttentionGeometry Add(const CompressedAttentionSpec& spec, int64_t hidden,
 
 }  // namespace
 
-AttentionGeometry AddAttention(const AttentionSpec& spec, int64_t hidden,
-                               const TensorWriter& out) {
+AttentionGeometry AddAttention(const AttentionSpec& spec, int64_t hidden, const TensorWriter& out) {
   const TensorWriter module = out.Module("self_attn", TensorRole::kAttention);
-  return std::visit([&](const auto& part) { return Add(part, hidden, module); },
-                    spec);
+  return std::visit([&](const auto& part) { return Add(part, hidden, module); }, spec);
 }
 
 }  // namespace blockfit

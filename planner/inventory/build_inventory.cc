@@ -71,7 +71,8 @@ void AddEnds(const ModelSpec& model, Inventory& inventory) {
   inventory.block_prefix = before.Name("layers") + ".";
 
   before.As(TensorRole::kEmbedding)
-      .Embedding("embed_tokens", model.vocab_size + embedding.extra_rows, embedding.width, kByOutput);
+      .Embedding("embed_tokens", model.vocab_size + embedding.extra_rows, embedding.width,
+                 kByOutput);
   if (embedding.learned_positions > 0) {
     before.As(TensorRole::kPositionEmbedding)
         .Embedding("embed_positions", embedding.learned_positions, hidden, kReplicated);
@@ -92,8 +93,9 @@ PredictionLayers BuildPredictionLayers(const ModelSpec& model, const Inventory& 
   if (!model.prediction.layer) return layers;
   layers.block = BuildBlock(model, *model.prediction.layer);
   const bool appended = model.prediction.layout == PredictionLayout::kAppended;
-  const TensorWriter out = TensorWriter(appended ? layers.block.tensors : layers.shared, model.names)
-                               .Module("mtp", TensorRole::kOther);
+  const TensorWriter out =
+      TensorWriter(appended ? layers.block.tensors : layers.shared, model.names)
+          .Module("mtp", TensorRole::kOther);
   out.Norm("enorm", {model.hidden_size});
   out.Norm("hnorm", {model.hidden_size});
   out.Linear("eh_proj", model.hidden_size, 2 * model.hidden_size, kReplicated);
@@ -137,7 +139,8 @@ bool IsCountable(const Inventory& inventory) {
   for (const TowerInventory& tower : inventory.towers) total += CountElements(tower.tensors);
   std::vector<Checked> blocks;
   blocks.reserve(inventory.distinct_blocks.size());
-  for (const BlockInventory& block : inventory.distinct_blocks) blocks.push_back(CountElements(block));
+  for (const BlockInventory& block : inventory.distinct_blocks)
+    blocks.push_back(CountElements(block));
   for (const int index : inventory.schedule) total += blocks[static_cast<size_t>(index)];
   return total.ValueOr(kMaxLayoutElements) < kMaxLayoutElements;
 }

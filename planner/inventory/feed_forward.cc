@@ -22,47 +22,37 @@ void AddMlp(const MlpSpec& spec, int64_t hidden, const TensorWriter& out) {
   out.Linear("down_proj", hidden, spec.width, kByInput, spec.bias);
 }
 
-void AddRoutedExperts(const MixtureSpec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+void AddRoutedExperts(const MixtureSpec& spec, int64_t hidden, const TensorWriter& out) {
   const MlpSpec& expert = spec.expert;
   if (spec.layout == ExpertLayout::kSeparate) {
     AddMlp(expert, hidden, out.Numbered(spec.experts));
     return;
   }
   const TensorWriter stack =
-      out.Repeated(spec.experts)
-          .Transposed(spec.layout == ExpertLayout::kStackedTransposed);
+      out.Repeated(spec.experts).Transposed(spec.layout == ExpertLayout::kStackedTransposed);
   if (expert.kind == MlpKind::kPlain) {
-    stack.StackedLinear("up_proj", 1, expert.width, hidden, kByOutput,
-                        expert.bias);
+    stack.StackedLinear("up_proj", 1, expert.width, hidden, kByOutput, expert.bias);
   } else {
-    stack.StackedLinear("gate_up_proj", 2, expert.width, hidden, kByOutput,
-                        expert.bias);
+    stack.StackedLinear("gate_up_proj", 2, expert.width, hidden, kByOutput, expert.bias);
   }
-  stack.StackedLinear("down_proj", 1, hidden, expert.width, kByInput,
-                      expert.bias);
+  stack.StackedLinear("down_proj", 1, hidden, expert.width, kByInput, expert.bias);
 }
 
-void AddMixture(const MixtureSpec& spec, int64_t hidden,
-                const TensorWriter& out) {
+void AddMixture(const MixtureSpec& spec, int64_t hidden, const TensorWriter& out) {
   out.Linear("gate", spec.experts, hidden, kReplicated, spec.router_bias);
   if (spec.score_bias) {
-    out.Add("gate.e_score_correction_bias", "", TensorKind::kBuffer,
-            {spec.experts}, kReplicated)
+    out.Add("gate.e_score_correction_bias", "", TensorKind::kBuffer, {spec.experts}, kReplicated)
         .dtype = Dtype::kFloat32;
   }
   if (spec.latent_width > 0) {
     const TensorWriter latent = out.As(TensorRole::kMlp);
-    latent.Linear("fc1_latent_proj", spec.latent_width, hidden, kReplicated,
-                  spec.latent_bias);
-    latent.Linear("fc2_latent_proj", hidden, spec.latent_width, kReplicated,
-                  spec.latent_bias);
+    latent.Linear("fc1_latent_proj", spec.latent_width, hidden, kReplicated, spec.latent_bias);
+    latent.Linear("fc2_latent_proj", hidden, spec.latent_width, kReplicated, spec.latent_bias);
   }
   AddRoutedExperts(spec, spec.latent_width > 0 ? spec.latent_width : hidden,
                    out.Module("experts", TensorRole::kRoutedExpert));
   if (spec.shared) {
-    AddMlp(*spec.shared, hidden,
-           out.Module("shared_experts", TensorRole::kSharedExpert));
+    AddMlp(*spec.shared, hidden, out.Module("shared_experts", TensorRole::kSharedExpert));
   }
   if (spec.shared_gate) {
     out.Linear("shared_expert_gate", 1, hidden, kReplicated);

@@ -21,9 +21,11 @@ int64_t CountParameters(const std::vector<TensorSpec>& tensors) {
 }
 
 int64_t CountParameters(const Inventory& inventory) {
-  int64_t total = CountParameters(inventory.before_blocks) + CountParameters(inventory.after_blocks);
+  int64_t total =
+      CountParameters(inventory.before_blocks) + CountParameters(inventory.after_blocks);
   for (const TowerInventory& tower : inventory.towers) total += CountParameters(tower.tensors);
-  for (int i = 0; i < inventory.num_blocks(); ++i) total += CountParameters(inventory.block(i).tensors);
+  for (int i = 0; i < inventory.num_blocks(); ++i)
+    total += CountParameters(inventory.block(i).tensors);
   return total;
 }
 

@@ -81,9 +81,7 @@ struct TensorSpec {
     for (const int64_t extent : shape) product *= extent;
     return product;
   }
-  int64_t parameters() const {
-    return kind == TensorKind::kBuffer ? 0 : elements();
-  }
+  int64_t parameters() const { return kind == TensorKind::kBuffer ? 0 : elements(); }
   // For linear weights only.
   int64_t outputs() const { return shape[transposed ? 1 : 0]; }
   int64_t inputs() const { return shape[transposed ? 0 : 1]; }
@@ -241,13 +239,10 @@ struct Inventory {
 
   int num_blocks() const { return static_cast<int>(schedule.size()); }
   const BlockInventory& block(int index) const {
-    return distinct_blocks[static_cast<size_t>(
-        schedule[static_cast<size_t>(index)])];
+    return distinct_blocks[static_cast<size_t>(schedule[static_cast<size_t>(index)])];
   }
   // "model.layers.7."
-  std::string BlockPrefix(int index) const {
-    return block_prefix + std::to_string(index) + ".";
-  }
+  std::string BlockPrefix(int index) const { return block_prefix + std::to_string(index) + "."; }
 };
 
 std::string_view TensorRoleName(TensorRole role);  // "routed_expert"

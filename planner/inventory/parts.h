@@ -17,15 +17,12 @@
 namespace blockfit {
 
 // Leaves the span and window to the caller.
-AttentionGeometry AddAttention(const AttentionSpec& spec, int64_t hidden,
-                               const TensorWriter& out);
+AttentionGeometry AddAttention(const AttentionSpec& spec, int64_t hidden, const TensorWriter& out);
 
 // Leaves the state's dtype to the caller.
-RecurrentGeometry AddRecurrent(const RecurrentSpec& spec, int64_t hidden,
-                               const TensorWriter& out);
+RecurrentGeometry AddRecurrent(const RecurrentSpec& spec, int64_t hidden, const TensorWriter& out);
 
-FeedForwardGeometry AddFeedForward(const LayerSpec& layer, int64_t hidden,
-                                   const TensorWriter& out);
+FeedForwardGeometry AddFeedForward(const LayerSpec& layer, int64_t hidden, const TensorWriter& out);
 
 // What a widened residual stream adds to each block, and outside the blocks.
 void AddResidualToBlock(const ModelSpec& model, const TensorWriter& out);

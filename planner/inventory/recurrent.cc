@@ -10,13 +10,10 @@
 namespace blockfit {
 namespace {
 
-RecurrentGeometry Add(const MambaSpec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+RecurrentGeometry Add(const MambaSpec& spec, int64_t hidden, const TensorWriter& out) {
   out.Linear("in_proj", 2 * spec.channels, hidden, kByOutput, spec.input_bias);
-  out.Convolution("conv1d", spec.channels, spec.kernel, kByOutput,
-                  spec.conv_bias);
-  out.Linear("x_proj", spec.time_step_rank + (2 * spec.state), spec.channels,
-             kByInput);
+  out.Convolution("conv1d", spec.channels, spec.kernel, kByOutput, spec.conv_bias);
+  out.Linear("x_proj", spec.time_step_rank + (2 * spec.state), spec.channels, kByInput);
   out.Linear("dt_proj", spec.channels, spec.time_step_rank, kByOutput,
              /*bias=*/true);
   out.Parameter("A_log", {spec.channels, spec.state}, kByOutput);
@@ -35,15 +32,12 @@ RecurrentGeometry Add(const MambaSpec& spec, int64_t hidden,
           .state_width = spec.state};
 }
 
-RecurrentGeometry Add(const Mamba2Spec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+RecurrentGeometry Add(const Mamba2Spec& spec, int64_t hidden, const TensorWriter& out) {
   const int64_t channels = spec.heads * spec.head_dim;
   const int64_t b_and_c = 2 * spec.groups * spec.state;
   const int64_t convolved = channels + b_and_c;
-  const Split by_group = {
-      .axis = 0, .grouped_extent = b_and_c, .groups = spec.groups};
-  out.Linear("in_proj", channels + convolved + spec.heads, hidden, by_group,
-             spec.input_bias);
+  const Split by_group = {.axis = 0, .grouped_extent = b_and_c, .groups = spec.groups};
+  out.Linear("in_proj", channels + convolved + spec.heads, hidden, by_group, spec.input_bias);
   out.Convolution("conv1d", convolved, spec.kernel, by_group, spec.conv_bias);
   for (const std::string_view leaf : {"dt_bias", "A_log", "D"}) {
     out.Parameter(leaf, {spec.heads}, kByOutput);
@@ -62,8 +56,7 @@ RecurrentGeometry Add(const Mamba2Spec& spec, int64_t hidden,
           .state_width = spec.state};
 }
 
-RecurrentGeometry Add(const GatedDeltaSpec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+RecurrentGeometry Add(const GatedDeltaSpec& spec, int64_t hidden, const TensorWriter& out) {
   const int64_t values = spec.value_heads * spec.value_dim;
   const int64_t convolved = (2 * spec.key_heads * spec.key_dim) + values;
   if (spec.fused_inputs) {
@@ -88,8 +81,7 @@ RecurrentGeometry Add(const GatedDeltaSpec& spec, int64_t hidden,
           .state_width = spec.key_dim};
 }
 
-RecurrentGeometry Add(const ChannelDeltaSpec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+RecurrentGeometry Add(const ChannelDeltaSpec& spec, int64_t hidden, const TensorWriter& out) {
   const int64_t channels = spec.heads * spec.head_dim;
   for (const std::string_view leaf : {"q_proj", "k_proj", "v_proj"}) {
     out.Linear(leaf, channels, hidden, kByOutput);
@@ -114,8 +106,7 @@ RecurrentGeometry Add(const ChannelDeltaSpec& spec, int64_t hidden,
           .state_width = spec.head_dim};
 }
 
-RecurrentGeometry Add(const LightningSpec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+RecurrentGeometry Add(const LightningSpec& spec, int64_t hidden, const TensorWriter& out) {
   const int64_t channels = spec.heads * spec.head_dim;
   out.Linear("qkv_proj", 3 * channels, hidden, kByOutput);
   out.Linear("output_gate", channels, hidden, kByOutput);
@@ -127,8 +118,7 @@ RecurrentGeometry Add(const LightningSpec& spec, int64_t hidden,
           .state_width = spec.head_dim};
 }
 
-RecurrentGeometry Add(const ShortConvolutionSpec& spec, int64_t hidden,
-                      const TensorWriter& out) {
+RecurrentGeometry Add(const ShortConvolutionSpec& spec, int64_t hidden, const TensorWriter& out) {
   out.Linear("in_proj", 3 * hidden, hidden, kByOutput, spec.bias);
   out.Convolution("conv", hidden, spec.kernel, kByOutput, spec.bias);
   out.Linear("out_proj", hidden, hidden, kByInput, spec.bias);
@@ -139,11 +129,9 @@ RecurrentGeometry Add(const ShortConvolutionSpec& spec, int64_t hidden,
 
 }  // namespace
 
-RecurrentGeometry AddRecurrent(const RecurrentSpec& spec, int64_t hidden,
-                               const TensorWriter& out) {
+RecurrentGeometry AddRecurrent(const RecurrentSpec& spec, int64_t hidden, const TensorWriter& out) {
   const TensorWriter module = out.Module("mixer", TensorRole::kRecurrent);
-  return std::visit([&](const auto& part) { return Add(part, hidden, module); },
-                    spec);
+  return std::visit([&](const auto& part) { return Add(part, hidden, module); }, spec);
 }
 
 }  // namespace blockfit

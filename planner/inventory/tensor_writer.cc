@@ -10,8 +10,7 @@
 
 namespace blockfit {
 
-TensorWriter TensorWriter::Module(std::string_view slot,
-                                  TensorRole role) const {
+TensorWriter TensorWriter::Module(std::string_view slot, TensorRole role) const {
   TensorWriter inner = As(role);
   inner.slot_ = slot;
   // A family names a module "" to put its tensors in the enclosing one.
@@ -44,29 +43,26 @@ TensorWriter TensorWriter::Transposed(bool transposed) const {
   return same;
 }
 
-void TensorWriter::Linear(std::string_view leaf, int64_t outputs,
-                          int64_t inputs, Split split, bool bias) const {
+void TensorWriter::Linear(std::string_view leaf, int64_t outputs, int64_t inputs, Split split,
+                          bool bias) const {
   AddMatrix(leaf, ".weight", outputs, inputs, split);
   if (bias) AddBias(leaf, ".bias", outputs, split);
 }
 
-void TensorWriter::StackedLinear(std::string_view leaf, int parts,
-                                 int64_t outputs, int64_t inputs, Split split,
-                                 bool bias) const {
+void TensorWriter::StackedLinear(std::string_view leaf, int parts, int64_t outputs, int64_t inputs,
+                                 Split split, bool bias) const {
   TensorSpec& weight = AddMatrix(leaf, "", parts * outputs, inputs, split);
   weight.stacked = true;
   weight.fused_parts = parts;
   if (bias) AddBias(leaf, "_bias", parts * outputs, split).stacked = true;
 }
 
-void TensorWriter::Norm(std::string_view leaf, const TensorShape& shape,
-                        NormKind kind, Split split) const {
+void TensorWriter::Norm(std::string_view leaf, const TensorShape& shape, NormKind kind,
+                        Split split) const {
   if (kind == NormKind::kNothing) return;
-  Add(leaf, ".weight", TensorKind::kParameter, shape, split).role =
-      TensorRole::kNorm;
+  Add(leaf, ".weight", TensorKind::kParameter, shape, split).role = TensorRole::kNorm;
   if (kind == NormKind::kWeightAndBias) {
-    Add(leaf, ".bias", TensorKind::kParameter, shape, split).role =
-        TensorRole::kNorm;
+    Add(leaf, ".bias", TensorKind::kParameter, shape, split).role = TensorRole::kNorm;
   }
 }
 
@@ -75,20 +71,18 @@ void TensorWriter::Embedding(std::string_view leaf, int64_t rows, int64_t width,
   Add(leaf, ".weight", TensorKind::kParameter, {rows, width}, split);
 }
 
-void TensorWriter::Convolution(std::string_view leaf, int64_t channels,
-                               int64_t kernel, Split split, bool bias) const {
+void TensorWriter::Convolution(std::string_view leaf, int64_t channels, int64_t kernel, Split split,
+                               bool bias) const {
   Add(leaf, ".weight", TensorKind::kParameter, {channels, 1, kernel}, split);
   if (bias) Add(leaf, ".bias", TensorKind::kParameter, {channels}, split);
 }
 
-void TensorWriter::Parameter(std::string_view leaf, const TensorShape& shape,
-                             Split split) const {
+void TensorWriter::Parameter(std::string_view leaf, const TensorShape& shape, Split split) const {
   Add(leaf, "", TensorKind::kParameter, shape, split);
 }
 
-TensorSpec& TensorWriter::Add(std::string_view leaf, std::string_view suffix,
-                              TensorKind kind, const TensorShape& shape,
-                              Split split) const {
+TensorSpec& TensorWriter::Add(std::string_view leaf, std::string_view suffix, TensorKind kind,
+                              const TensorShape& shape, Split split) const {
   TensorSpec& tensor = tensors_->emplace_back();
   tensor.name = Name(leaf).append(suffix);
   tensor.role = role_;
@@ -106,11 +100,9 @@ std::string TensorWriter::Name(std::string_view leaf) const {
   return absl::StrCat(path_, names_->Get(slot, leaf));
 }
 
-TensorSpec& TensorWriter::AddMatrix(std::string_view leaf,
-                                    std::string_view suffix, int64_t outputs,
+TensorSpec& TensorWriter::AddMatrix(std::string_view leaf, std::string_view suffix, int64_t outputs,
                                     int64_t inputs, Split split) const {
-  TensorSpec& weight =
-      Add(leaf, suffix, TensorKind::kLinear, {outputs, inputs}, split);
+  TensorSpec& weight = Add(leaf, suffix, TensorKind::kLinear, {outputs, inputs}, split);
   if (transposed_) {
     weight.transposed = true;
     weight.shape = {inputs, outputs};
@@ -119,11 +111,9 @@ TensorSpec& TensorWriter::AddMatrix(std::string_view leaf,
   return weight;
 }
 
-TensorSpec& TensorWriter::AddBias(std::string_view leaf,
-                                  std::string_view suffix, int64_t outputs,
+TensorSpec& TensorWriter::AddBias(std::string_view leaf, std::string_view suffix, int64_t outputs,
                                   Split split) const {
-  return Add(leaf, suffix, TensorKind::kBias, {outputs},
-             split.axis == 0 ? split : kReplicated);
+  return Add(leaf, suffix, TensorKind::kBias, {outputs}, split.axis == 0 ? split : kReplicated);
 }
 
 }  // namespace blockfit

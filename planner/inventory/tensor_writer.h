@@ -42,34 +42,32 @@ class TensorWriter {
   TensorWriter As(TensorRole role) const;
   TensorWriter Transposed(bool transposed) const;
 
-  void Linear(std::string_view leaf, int64_t outputs, int64_t inputs,
-              Split split, bool bias = false) const;
+  void Linear(std::string_view leaf, int64_t outputs, int64_t inputs, Split split,
+              bool bias = false) const;
   // All copies in one tensor, with `parts` weights of `outputs` in each.
-  void StackedLinear(std::string_view leaf, int parts, int64_t outputs,
-                     int64_t inputs, Split split, bool bias) const;
-  void Norm(std::string_view leaf, const TensorShape& shape,
-            NormKind kind = NormKind::kWeight, Split split = kReplicated) const;
-  void Embedding(std::string_view leaf, int64_t rows, int64_t width,
-                 Split split) const;
+  void StackedLinear(std::string_view leaf, int parts, int64_t outputs, int64_t inputs, Split split,
+                     bool bias) const;
+  void Norm(std::string_view leaf, const TensorShape& shape, NormKind kind = NormKind::kWeight,
+            Split split = kReplicated) const;
+  void Embedding(std::string_view leaf, int64_t rows, int64_t width, Split split) const;
   // A causal convolution with one filter for each channel.
-  void Convolution(std::string_view leaf, int64_t channels, int64_t kernel,
-                   Split split, bool bias) const;
+  void Convolution(std::string_view leaf, int64_t channels, int64_t kernel, Split split,
+                   bool bias) const;
   // A parameter that is no module's "weight", so its name ends with the leaf.
-  void Parameter(std::string_view leaf, const TensorShape& shape,
-                 Split split = kReplicated) const;
+  void Parameter(std::string_view leaf, const TensorShape& shape, Split split = kReplicated) const;
 
   // For what the above do not cover. The reference lasts until the next write.
-  TensorSpec& Add(std::string_view leaf, std::string_view suffix,
-                  TensorKind kind, const TensorShape& shape, Split split) const;
+  TensorSpec& Add(std::string_view leaf, std::string_view suffix, TensorKind kind,
+                  const TensorShape& shape, Split split) const;
 
   // The full name of a leaf.
   std::string Name(std::string_view leaf) const;
 
  private:
-  TensorSpec& AddMatrix(std::string_view leaf, std::string_view suffix,
-                        int64_t outputs, int64_t inputs, Split split) const;
-  TensorSpec& AddBias(std::string_view leaf, std::string_view suffix,
-                      int64_t outputs, Split split) const;
+  TensorSpec& AddMatrix(std::string_view leaf, std::string_view suffix, int64_t outputs,
+                        int64_t inputs, Split split) const;
+  TensorSpec& AddBias(std::string_view leaf, std::string_view suffix, int64_t outputs,
+                      Split split) const;
 
   std::vector<TensorSpec>* tensors_;
   const TensorNames* names_;

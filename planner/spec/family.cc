@@ -84,7 +84,8 @@ absl::StatusOr<Family> FamilyCatalog::Find(const JsonNode& model_type) const {
   }
   const std::optional<std::string_view> nearest = NearestName(name, ModelTypes());
   return model_type.Error(
-      absl::StrCat("no such family", nearest ? absl::StrCat(" (the nearest is ", *nearest, ")") : "",
+      absl::StrCat("no such family",
+                   nearest ? absl::StrCat(" (the nearest is ", *nearest, ")") : "",
                    "; `blockfit list families` shows those built in, and --family FILE adds one"),
       absl::StatusCode::kNotFound);
 }

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "planner/spec/family.h"
+#include "planner/spec/layer_types.h"
 #include "planner/spec/vocabulary.h"
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
@@ -60,6 +61,15 @@ absl::Status EachSection(const JsonNode& entry, ItemCheck check) {
 
 absl::Status CheckString(const JsonNode& node) { return node.String().status(); }
 
+// Conditions compare text, so an alias or another spelling would never hold.
+absl::Status CheckLabel(const JsonNode& label, const auto& table) {
+  if (!label.present()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string_view text, label.String());
+  const std::vector<std::string_view> known = NamesIn(table);
+  if (std::ranges::find(known, text) != known.end()) return absl::OkStatus();
+  return label.Locate(UnknownNameError("layer type", text, known));
+}
+
 absl::Status CheckSection(const JsonNode& section) {
   RETURN_IF_ERROR(EachMember(section["keys"], [](std::string_view, const JsonNode& keys) {
     return keys.size() == 0 ? keys.Error("expected a list of keys") : EachItem(keys, CheckString);
@@ -75,7 +85,8 @@ absl::Status CheckSection(const JsonNode& section) {
     return rule.CheckKeys({"if", "type", "from", "below", "every", "offset", "list", "at"});
   }));
   return EachMember(section["tensors"], [](std::string_view, const JsonNode& tensor) {
-    return tensor.present() ? tensor.CheckKeys({"shape", "role", "kind", "dtype"}) : absl::OkStatus();
+    return tensor.present() ? tensor.CheckKeys({"shape", "role", "kind", "dtype"})
+                            : absl::OkStatus();
   });
 }
 
@@ -131,16 +142,19 @@ absl::Status CheckCovered(const Family& family, Walk checked, Walk other) {
 }  // namespace
 
 absl::Status CheckFamilyEntry(const JsonNode& entry) {
-  RETURN_IF_ERROR(entry.CheckKeys({"version", "model_type", "parent", "note", "defaults", "keys",
-                                   "fixed", "schedule", "norms", "tensors", "names", "cases",
-                                   "text", "towers"}));
+  RETURN_IF_ERROR(
+      entry.CheckKeys({"version", "model_type", "parent", "note", "defaults", "keys", "fixed",
+                       "schedule", "norms", "tensors", "names", "cases", "text", "towers"}));
   RETURN_IF_ERROR(entry.Version(kNewestVersion).status());
   if (entry["text"].present()) {
-    RETURN_IF_ERROR(entry["text"].CheckKeys({"family", "any_family", "may_be_flat", "when_absent"}));
+    RETURN_IF_ERROR(
+        entry["text"].CheckKeys({"family", "any_family", "may_be_flat", "when_absent"}));
   }
   RETURN_IF_ERROR(EachItem(entry["cases"], [](const JsonNode& option) {
     RETURN_IF_ERROR(option.CheckKeys({"when", "note", "refuse", "defaults", "keys", "fixed",
                                       "schedule", "norms", "tensors", "names"}));
+    RETURN_IF_ERROR(CheckLabel(option["when"]["layer_type"], kLayerTypes));
+    RETURN_IF_ERROR(CheckLabel(option["when"]["mlp_type"], kMlpTypes));
     return option["when"].Members().status();
   }));
   return EachSection(entry, CheckSection);

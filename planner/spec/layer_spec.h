@@ -74,8 +74,7 @@ struct CompressedAttentionSpec {
   std::optional<IndexerSpec> indexer;
 };
 
-using AttentionSpec = std::variant<HeadAttentionSpec, LatentAttentionSpec,
-                                   CompressedAttentionSpec>;
+using AttentionSpec = std::variant<HeadAttentionSpec, LatentAttentionSpec, CompressedAttentionSpec>;
 
 struct MambaSpec {
   int64_t channels = 0;
@@ -128,9 +127,8 @@ struct ShortConvolutionSpec {
   bool bias = false;
 };
 
-using RecurrentSpec =
-    std::variant<MambaSpec, Mamba2Spec, GatedDeltaSpec, ChannelDeltaSpec,
-                 LightningSpec, ShortConvolutionSpec>;
+using RecurrentSpec = std::variant<MambaSpec, Mamba2Spec, GatedDeltaSpec, ChannelDeltaSpec,
+                                   LightningSpec, ShortConvolutionSpec>;
 
 enum class MlpKind : uint8_t {
   kPlain,  // Up and down.

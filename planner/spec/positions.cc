@@ -21,7 +21,8 @@ namespace {
 constexpr int64_t kMultimodalTableFactor = 4;
 
 std::string_view RopeType(const JsonNode& rope, Settings& settings) {
-  return settings.Take(rope[rope["rope_type"].present() ? "rope_type" : "type"].StringOr("default"));
+  return settings.Take(
+      rope[rope["rope_type"].present() ? "rope_type" : "type"].StringOr("default"));
 }
 
 // The rope parameters that scale. A config has one set, or one for each kind of layer.
@@ -37,8 +38,10 @@ bool IsLongRope(std::string_view type) { return type == "longrope" || type == "s
 
 int64_t OriginalPositions(const JsonNode& rope, int64_t positions, Settings& settings) {
   const int64_t at_top =
-      settings.OptionalSize("original_max_position_embeddings", kMaxDeclaredContext).value_or(positions);
-  return settings.Take(rope["original_max_position_embeddings"].IntOr(at_top, 1, kMaxDeclaredContext));
+      settings.OptionalSize("original_max_position_embeddings", kMaxDeclaredContext)
+          .value_or(positions);
+  return settings.Take(
+      rope["original_max_position_embeddings"].IntOr(at_top, 1, kMaxDeclaredContext));
 }
 
 // Under llama3 and LongRoPE scaling, max_position_embeddings is the scaled length already.
@@ -47,7 +50,8 @@ int64_t Scale(int64_t positions, const JsonNode& rope, Settings& settings) {
   if (type == "llama3" || IsLongRope(type) || !rope["factor"].present()) return positions;
   if (type == "yarn") positions = OriginalPositions(rope, positions, settings);
   const double scaled = settings.Take(rope["factor"].Double()) * static_cast<double>(positions);
-  if (scaled >= 1 && scaled <= static_cast<double>(kMaxDeclaredContext)) return static_cast<int64_t>(scaled);
+  if (scaled >= 1 && scaled <= static_cast<double>(kMaxDeclaredContext))
+    return static_cast<int64_t>(scaled);
   settings.Fail(rope["factor"].Error(
       absl::StrCat("it must give a context from 1 to ", kMaxDeclaredContext, " tokens")));
   return positions;
@@ -61,7 +65,8 @@ int64_t RotaryWidth(const HeadAttentionSpec& spec, LayerType type, Settings& set
   JsonNode factor = rope["partial_rotary_factor"];
   if (!factor.present()) factor = settings.Find("partial_rotary_factor");
   const double share = settings.Take(factor.DoubleOr(1));
-  if (share >= 0 && share <= 1) return static_cast<int64_t>(share * static_cast<double>(spec.head_dim));
+  if (share >= 0 && share <= 1)
+    return static_cast<int64_t>(share * static_cast<double>(spec.head_dim));
   settings.Fail(factor.Error("expected a number from 0 to 1"));
   return 0;
 }
@@ -95,7 +100,8 @@ std::optional<LayerRotary> ReadRotary(LayerType type, const LayerSpec& layer, Se
   const JsonNode rope = ScaledRope(settings);
   int64_t positions = Scale(*declared, rope, settings);
   // LongRoPE keeps a table for short contexts beside the one for long contexts.
-  if (IsLongRope(RopeType(rope, settings))) positions += OriginalPositions(rope, positions, settings);
+  if (IsLongRope(RopeType(rope, settings)))
+    positions += OriginalPositions(rope, positions, settings);
   if (rope["mrope_section"].present()) positions *= kMultimodalTableFactor;
   return LayerRotary{.table = {.positions = positions, .width = width}};
 }

@@ -95,7 +95,8 @@ int64_t ReadHeadDim(Settings& settings) {
   const int64_t hidden = settings.Size("hidden_size");
   const int64_t heads = settings.Size("num_attention_heads");
   if (hidden < heads || (hidden % heads != 0 && settings.Flag("heads_divide_hidden"))) {
-    settings.Reject("num_attention_heads", absl::StrCat("it must divide the hidden size, ", hidden));
+    settings.Reject("num_attention_heads",
+                    absl::StrCat("it must divide the hidden size, ", hidden));
     return 1;
   }
   return hidden / heads;

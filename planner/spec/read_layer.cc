@@ -82,15 +82,17 @@ MixtureSpec ReadMixture(Settings& settings) {
                       .shared_gate = settings.Flag("shared_expert_gate")};
   spec.shared = ReadSharedExperts(spec.expert, settings);
   if (spec.experts_per_token > spec.experts) {
-    settings.Reject("num_experts_per_tok", absl::StrCat("there are only ", spec.experts, " experts"));
+    settings.Reject("num_experts_per_tok",
+                    absl::StrCat("there are only ", spec.experts, " experts"));
   }
   return spec;
 }
 
 void ReadFeedForward(const LayerChoice& choice, Settings& settings, LayerSpec& layer) {
   if (choice.scheduled.mlp == MlpType::kNone) return;
-  const bool sparse = choice.scheduled.mlp != MlpType::kDense &&
-                      settings.Count("num_experts", kMaxExperts) >= settings.Count("fewest_experts");
+  const bool sparse =
+      choice.scheduled.mlp != MlpType::kDense &&
+      settings.Count("num_experts", kMaxExperts) >= settings.Count("fewest_experts");
   if (sparse) layer.mixture = ReadMixture(settings);
   if (!sparse || settings.Flag("mlp_beside_experts")) {
     layer.mlp = {.kind = settings.Choice("mlp", kMlpKinds),
@@ -148,7 +150,8 @@ void ReadListed(Settings& settings, LayerSpec& layer) {
     }
     for (const auto& [name, tensor] : settings.Members(entry["tensors"])) {
       std::erase_if(layer.listed_tensors, [&](const TensorSpec& old) { return old.name == name; });
-      if (tensor.present()) layer.listed_tensors.push_back(ReadListedTensor(name, tensor, settings));
+      if (tensor.present())
+        layer.listed_tensors.push_back(ReadListedTensor(name, tensor, settings));
     }
   }
 }

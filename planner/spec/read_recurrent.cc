@@ -37,8 +37,9 @@ int64_t ReadMamba2HeadDim(int64_t heads, Settings& settings) {
   const int64_t channels = ReadMambaChannels(settings);
   const int64_t head_dim = settings.OptionalSize("mamba_d_head").value_or(channels / heads);
   if (heads * head_dim == channels) return head_dim;
-  settings.Reject("mamba_n_heads", absl::StrCat("that many heads of ", head_dim,
-                                                " do not make the mixer's ", channels, " channels"));
+  settings.Reject("mamba_n_heads",
+                  absl::StrCat("that many heads of ", head_dim, " do not make the mixer's ",
+                               channels, " channels"));
   return 1;
 }
 

@@ -31,7 +31,8 @@ constexpr Named<PredictionLayout> kPredictionLayouts[] = {
 
 std::vector<LayerChoice> ReadChoices(Settings& settings) {
   std::vector<LayerChoice> choices;
-  for (const ScheduledLayer& layer : ReadSchedule(settings)) choices.push_back({.scheduled = layer});
+  for (const ScheduledLayer& layer : ReadSchedule(settings))
+    choices.push_back({.scheduled = layer});
 
   const auto sharing = static_cast<size_t>(settings.Count("num_kv_shared_layers"));
   if (sharing < choices.size()) {
@@ -81,7 +82,8 @@ class StackReader {
     const std::vector<LayerChoice> choices = ReadChoices(settings_);
     const std::vector<JsonNode> overrides = ReadOverrides(config_, choices.size(), settings_);
     NoteLargest(settings_);
-    absl::flat_hash_map<std::tuple<LayerType, MlpType, IndexerType, bool, int64_t, std::string>, int>
+    absl::flat_hash_map<std::tuple<LayerType, MlpType, IndexerType, bool, int64_t, std::string>,
+                        int>
         seen;
     for (size_t i = 0; i < choices.size() && settings_.status().ok(); ++i) {
       const LayerChoice& choice = choices[i];
@@ -118,7 +120,8 @@ class StackReader {
     prediction.count = settings_.Count("num_nextn_predict_layers", kMaxBlocks);
     if (prediction.count == 0 || !settings_.Holds("prediction_layout")) return;
     prediction.layout = settings_.Choice("prediction_layout", kPredictionLayouts);
-    prediction.layer = Read({.scheduled = {.mlp = last.scheduled.mlp}, .mlp_width = last.mlp_width}, {});
+    prediction.layer =
+        Read({.scheduled = {.mlp = last.scheduled.mlp}, .mlp_width = last.mlp_width}, {});
   }
 
   void NoteLargest(const Settings& settings) {

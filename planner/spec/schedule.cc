@@ -105,7 +105,8 @@ class RuleRunner {
     const bool loose = settings_.Take(rule["may_be_longer"].BoolOr(false));
     if (labels.empty() && loose) return;
     if (labels.size() < types_.size() || (labels.size() > types_.size() && !loose)) {
-      settings_.Fail(list.Error(absl::StrCat("expected an item for each of ", layers(), " layers")));
+      settings_.Fail(
+          list.Error(absl::StrCat("expected an item for each of ", layers(), " layers")));
       return;
     }
     const JsonNode meanings = rule["labels"];
@@ -143,7 +144,8 @@ class RuleRunner {
 };
 
 int64_t CountLayers(Settings& settings) {
-  if (!settings.Flag("layer_types_set_depth")) return settings.Size("num_hidden_layers", kMaxBlocks);
+  if (!settings.Flag("layer_types_set_depth"))
+    return settings.Size("num_hidden_layers", kMaxBlocks);
   const int64_t layers = std::ssize(ReadLabels(settings.Find("layer_types"), settings));
   if (layers >= 1 && layers <= kMaxBlocks) return layers;
   settings.Reject("layer_types", absl::StrCat("expected from 1 to ", kMaxBlocks, " layers"));

@@ -7,6 +7,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/status/statusor.h"
 #include "quant/base/names.h"
+#include "tools/api/list/question.h"
 #include "tools/api/question.h"
 #include "tools/api/size/question.h"
 
@@ -24,7 +25,7 @@ std::span<const Question> Questions() {
 
       // quantize, offload
 
-      // list
+      ListQuestion(),
   });
   return *kQuestions;
 }

@@ -1,0 +1,112 @@
+"""Compares blockfit with transformers on seeded random configs; exits 1 if they ever disagree."""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from random import Random
+
+from make_fixtures import model_types
+from observe import Json, fold, observe
+from vary import draw
+
+DROPS = (0.0, 0.05, 0.2, 0.5)
+REFUSED_BY_NAME = "add_cross_attention"
+
+
+def ask(blockfit: str, config: Json) -> Json | str:
+    """blockfit's answer, or the message with which it refused."""
+    flags = ["--quant", "none", "--dtype", "bfloat16", "--tensors", "--format", "json"]
+    command = [blockfit, "size", "-", *flags]
+    done = subprocess.run(command, input=json.dumps(config), capture_output=True, text=True)
+    if done.returncode not in (0, 2):
+        raise RuntimeError(f"exit status {done.returncode} on {json.dumps(config)}: {done.stderr}")
+    return json.loads(done.stdout) if done.returncode == 0 else done.stderr.strip()
+
+
+def listed_tensors(answer: Json) -> Iterator[tuple[str, list[int], int]]:
+    for tensor in answer["tensors"]:
+        name, uses = tensor["name"].replace("*", "0"), max(1, len(tensor["blocks"]))
+        if tensor["part"] == "prediction":
+            continue
+        if tensor["stacked"]:
+            yield name, [tensor["count"], *tensor["shape"]], uses
+        else:
+            yield name, tensor["shape"], tensor["count"] * uses
+
+
+def differences(answer: Json, seen: Json) -> Iterator[str]:
+    caches = [block["cache"] for block in answer["blocks"]]
+    ours = {
+        "parameters": answer["parameters"],
+        "block_parameters": [block["parameters"] for block in answer["blocks"]],
+        "cache": [
+            (
+                c["elements_per_token"],
+                c["elements_per_token"] and (c["window"] or 0),
+                c["state_bytes"] > 0,
+            )
+            for c in caches
+        ],
+    }
+    cache = seen["cache"] and [(row[0], row[1], sum(row[2:]) > 0) for row in seen["cache"]]
+    for key, value in ours.items():
+        theirs = cache if key == "cache" else seen[key]
+        if theirs is not None and value != theirs:
+            yield f"{key}: blockfit {value}, transformers {theirs}"
+    if seen["tensors"] is not None:
+        listed, saved = fold(listed_tensors(answer)), seen["tensors"]
+        for name in sorted(listed.keys() | saved.keys()):
+            if listed.get(name) != saved.get(name):
+                yield f"{name}: blockfit {listed.get(name)}, transformers {saved.get(name)}"
+
+
+def compare(blockfit: str, config: Json) -> tuple[str, list[str]]:
+    """The outcome, and what differs."""
+    answer = ask(blockfit, config)
+    try:
+        seen = observe(config)
+    except Exception:
+        return "transformers refuses", []
+    if isinstance(answer, dict):
+        found = list(differences(answer, seen))
+        return ("differs" if found else "equal"), found
+    # Such heads can be built, but no forward pass works; a large model is not run to show that.
+    if (
+        REFUSED_BY_NAME in answer
+        or seen["runs"] is False
+        or (not seen["runs"] and "cannot be shared" in answer)
+    ):
+        return "rightly refused", []
+    return "differs", [answer]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("blockfit", help="the program to check")
+    parser.add_argument("types", nargs="*", help="model types; all by default")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=20, help="for each type")
+    args = parser.parse_intermixed_args()
+    outcomes: Counter[str] = Counter()
+    for model_type in args.types or model_types():
+        for case in range(args.cases):
+            random = Random(f"{args.seed} {model_type} {case}")
+            config = draw(model_type, random, DROPS[case % len(DROPS)])
+            outcome, found = compare(args.blockfit, config)
+            outcomes[outcome] += 1
+            if found:
+                print(
+                    f"{model_type} case {case}: {json.dumps(config)}",
+                    *found[:8],
+                    sep="\n  ",
+                    flush=True,
+                )
+    print(", ".join(f"{number} {outcome}" for outcome, number in outcomes.most_common()))
+    return 1 if outcomes["differs"] or not outcomes["equal"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,163 @@
+"""Draws small configs for a model type from the fields of transformers' own config class.
+
+Nothing here knows blockfit's families, so a key that they overlook still gets varied.
+"""
+
+import dataclasses
+import re
+from random import Random
+from typing import Any
+
+from observe import BUILT_AS, Json
+from transformers import CONFIG_MAPPING
+
+LAYERS = r"^(num_hidden_layers|n_layers?|num_layers|depth|num_global_layers)$"
+WIDTH = r"^(hidden_size|n_embd|d_model|embed_dim)$"
+HEADS = r"^(num_attention_heads|n_heads?|num_heads)$"
+# Values for keys, by the first pattern that matches. They are chosen to divide one another.
+CHOICES: dict[str, list[Any]] = {
+    r"token_(id|index)$": [1],
+    WIDTH: [64, 96, 128],
+    HEADS: [4, 8],
+    r"key_value_heads|kv_heads|num_key_heads|n_groups|o_groups": [1, 2],
+    r"_heads$": [4, 8],
+    r"rope_head_dim|rotary_dim": [4, 8],
+    r"head_dim": [16, 24, 32],
+    r"vocab_size": [101, 150, 211],
+    r"intermediate_size|n_inner|ffn_dim$|ffn_hidden_size|ff_dim$": [40, 72, 88, 136],
+    r"experts_per_tok|top_k_experts": [1, 2],
+    r"shared_experts": [1, 2, 3],
+    r"experts$": [4, 6],
+    r"^n_group$|topk_group": [1],
+    r"_rank$|latent_size|proj_dim$|per_layer_input$|d_state|state_size": [8, 12, 20],
+    r"conv_kernel|d_conv|L_cache": [2, 3, 4],
+    r"sliding_window$|window_size|attention_chunk_size": [16, 40],
+    r"max_position_embeddings|n_positions|max_seq_len": [64, 200],
+    r"_period$|_interval$|_step$|window_pattern$|_freq$|_mult$|num_inputs": [2, 3],
+    r"_offset$|first_k_dense|shared_layers|hash_layers|max_window_layers": [0, 1, 2],
+    r"num_ln_in": [1, 2],
+    r"mamba_d_ssm|multiple_of": [32, 64],
+    r"ffn_dim_multiplier": [1.0, 1.3],
+    r"^(mamba_)?expand$": [2, 3],
+    r"^image_size$": [28, 56],
+    r"^patch_size$": [7, 14],
+    r"(out|projection)_hidden_size|output_dim|(input|output)_proj|projector_\w+_dim": [48, 80],
+}
+# Switches that change how a model runs, or need kernels, and no shape.
+LEFT_ALONE = r"use_cache|output_|return_dict|is_encoder|is_decoder|kernels|mambapy|slow_but|scan"
+# Keys that classes or their models read, though they are not fields.
+EXTRA_KEYS = {
+    r"^(cohere2|gemma3_text)$": ["sliding_window_pattern"],
+    r"^qwen3_(5|next)": ["full_attention_interval"],
+    r"^(qwen[23](_moe)?|glm4_moe|granite.*|cohere|olmo[23]?|phi3|smollm3|lfm2)$": ["head_dim"],
+    r"^(jamba|falcon_h1|starcoder2|phimoe|glm4v_moe_text)$": ["head_dim"],
+    r"^gemma4_text$": ["global_head_dim", "num_global_key_value_heads"],
+    r"^glm_moe_dsa$": ["index_topk_freq", "index_skip_topk_offset"],
+    r"^deepseek_v4$": ["num_hash_layers", "qk_rope_head_dim"],
+    r"^kimi_linear$": ["first_k_dense_replace"],
+    r"^lfm2$": ["block_ff_dim"],
+    r"^mamba$": ["intermediate_size"],
+}
+FULL, SLIDING, LINEAR = "full_attention", "sliding_attention", "linear_attention"
+LAYER_TYPES = {
+    r"^(gemma[234]|cohere2|olmo3|gpt_oss|ministral$|mimo)": [FULL, SLIDING],
+    r"^(qwen3_5|qwen3_next|minimax$|kimi_linear|granitemoehybrid)": [FULL, LINEAR],
+    r"^lfm2": [FULL, "conv"],
+    r"^llama4": [FULL, "chunked_attention"],
+}
+SUB_TYPES = {
+    "llava": {"text_config": ["llama", "qwen2"], "vision_config": ["clip_vision_model"]},
+    "llava_next": {"text_config": ["mistral"], "vision_config": ["clip_vision_model"]},
+    "mistral3": {"text_config": ["mistral", "ministral3"], "vision_config": ["pixtral"]},
+    "kimi_k25": {"text_config": ["deepseek_v3"]},
+    "minicpmv4_6": {"text_config": ["qwen3_5_text"]},
+}
+
+
+def matching(table: dict[str, Any], name: str) -> Any:
+    return next((value for pattern, value in table.items() if re.search(pattern, name)), None)
+
+
+def per_layer_keys(model_type: str, fields: set[str], layers: int, random: Random) -> Json:
+    """Lists with an item for each layer, or naming some of the layers."""
+
+    def each(*labels: Any) -> list[Any]:
+        return [random.choice(labels) for _ in range(layers)]
+
+    def some() -> list[int]:
+        return sorted(random.sample(range(layers), random.randrange(layers)))
+
+    lists: Json = {key: some() for key in ("mlp_only_layers", "moe_layers", "full_attn_idxs")}
+    lists |= {"cross_attention_layers": some(), "no_rope_layers": each(0, 1)}
+    lists |= {"indexer_types": ["full", *each("full", "shared")[1:]]}
+    if labels := matching(LAYER_TYPES, model_type):
+        lists["layer_types"] = each(*labels)
+    v4 = model_type == "deepseek_v4"
+    lists["mlp_layer_types"] = each("moe", "hash_moe") if v4 else each("dense", "sparse")
+    lists = {key: value for key, value in lists.items() if key in fields}
+    full = some()
+    linear = {
+        "full_attn_layers": [i + 1 for i in full],
+        "kda_layers": [i + 1 for i in range(layers) if i not in full],
+        "num_heads": 2,
+    }
+    particular: dict[str, Json] = {
+        "deepseek_v4": {"compress_ratios": [*each(0, 4, 128), 0]},
+        "gemma3n_text": {"intermediate_size": each(40, 72)},
+        "gemma4_text": {"per_layer_config": {str(layers - 1): {"head_dim": 48}}},
+        "kimi_linear": {"linear_attn_config": linear},
+    }
+    lists |= particular.get(model_type, {})
+    return {key: value for key, value in lists.items() if random.random() < 0.5}
+
+
+def make_consistent(model_type: str, config: Json, layers: int, random: Random) -> None:
+    """Sets what must agree with the keys that were drawn."""
+    if model_type == "mamba2":
+        config["head_dim"] = config["hidden_size"] * config["expand"] // config["num_heads"]
+    elif re.search(r"^(qwen2(_5)?_vl|glm4v(_moe)?)_text$", model_type):
+        pairs = config.get("head_dim", config["hidden_size"] // config["num_attention_heads"]) // 2
+        rope = {"rope_type": "default", "mrope_section": [pairs - 2, 1, 1]}
+        config["rope_parameters"] = rope | {"partial_rotary_factor": 1.0}
+    elif model_type == "gpt_neo":
+        config["attention_types"] = [[["global", "local"], layers // 2], [["local"], layers % 2]]
+    elif model_type == "nemotron_h":
+        config["hybrid_override_pattern"] = "M*" + "".join(random.choices("M*E-", k=layers))
+    elif model_type.startswith(("deepseek", "kimi_", "glm_moe_dsa")) and "kv_lora_rank" in config:
+        config["num_key_value_heads"] = config["num_attention_heads"]
+
+
+def draw_keys(config_class: Any, random: Random, drop: float) -> Json:
+    model_type = config_class.model_type
+    fields = {field.name: field for field in dataclasses.fields(config_class)}
+    layers = random.randint(3, 6)
+    config: Json = {}
+    optional = matching(EXTRA_KEYS, model_type) or []
+    for key in [*fields, *optional]:
+        annotation = str(fields[key].type) if key in fields else "int"
+        if "bool" in annotation and not re.search(LEFT_ALONE, key):
+            config[key] = random.random() < 0.5
+        elif re.search(LAYERS, key):
+            config[key] = layers if "vocab_size" in fields else 2
+        elif re.search(r"\b(int|float)\b", annotation) and (values := matching(CHOICES, key)):
+            if key in optional and random.random() < 0.5:
+                continue
+            config[key] = (
+                None if "None" in annotation and random.random() < drop else random.choice(values)
+            )
+    config |= per_layer_keys(model_type, set(fields), layers, random)
+    make_consistent(model_type, config, layers, random)
+    kept = r"token_(id|index)$"  # The default ids lie outside a small vocabulary.
+    return {k: v for k, v in config.items() if re.search(kept, k) or random.random() >= drop}
+
+
+def draw(model_type: str, random: Random, drop: float) -> Json:
+    """A config, of whose keys about the share `drop` are left out and as many are null."""
+    config_class = CONFIG_MAPPING[BUILT_AS.get(model_type, model_type)]
+    config = {"model_type": model_type} | draw_keys(config_class, random, drop)
+    for key, sub_class in config_class.sub_configs.items():
+        if types := SUB_TYPES.get(model_type, {}).get(key):
+            config[key] = draw(random.choice(types), random, drop)
+        elif key != "attn_config":
+            config[key] = draw_keys(sub_class, random, drop)
+    return config
