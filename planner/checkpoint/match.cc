@@ -19,6 +19,7 @@
 #include "quant/base/text.h"
 #include "quant/base/units.h"
 #include "quant/file/checkpoint.h"
+#include "quant/layout/dtype.h"
 
 namespace blockfit {
 namespace {
@@ -55,15 +56,7 @@ class Matcher {
   }
 
   CheckpointMatch Run() && {
-    for (const TensorSpec& spec : inventory_.before_blocks) Expect("", spec);
-    for (int index = 0; index < inventory_.num_blocks(); ++index) {
-      const std::string prefix = inventory_.BlockPrefix(index);
-      for (const TensorSpec& spec : inventory_.block(index).tensors) Expect(prefix, spec);
-    }
-    for (const TensorSpec& spec : inventory_.after_blocks) Expect("", spec);
-    for (const TowerInventory& tower : inventory_.towers) {
-      for (const TensorSpec& spec : tower.tensors) Expect("", spec);
-    }
+    ForEachSpec(inventory_, [&](const std::string& prefix, const TensorSpec& spec) { Expect(prefix, spec); });
     if (const StoredTensor* head = TiedHead(); head != nullptr) {
       if (RoleOf(*head) == StoredRole::kUnexpected) RoleOf(*head) = StoredRole::kTiedHead;
     }
@@ -89,31 +82,26 @@ class Matcher {
   void Expect(std::string_view prefix, const TensorSpec& spec) {
     const int64_t names = spec.stacked ? 1 : spec.count;
     for (int64_t copy = 0; copy < names; ++copy) {
-      std::string name = StoredName(prefix, spec, copy);
-      if (ExpectOne(name, spec)) continue;
+      if (ExpectOne(prefix, spec, copy)) continue;
       // Skipping the later copies keeps the time in proportion to the checkpoint, whatever number
       // of experts the config claims.
-      if (match_.missing.count == 0) match_.missing.example = std::move(name);
+      if (match_.missing.count == 0) match_.missing.example = StoredName(prefix, spec, copy);
       match_.missing.count += names - copy;
       return;
     }
   }
 
-  bool ExpectOne(const std::string& name, const TensorSpec& spec) {
-    const StoredTensor* stored = finder_.Find(name);
-    // Of two tied tensors, safetensors' own save_model keeps the name that sorts first.
-    if (stored == nullptr && spec.role == TensorRole::kEmbedding) stored = TiedHead();
+  bool ExpectOne(std::string_view prefix, const TensorSpec& spec, int64_t copy) {
+    const StoredTensor* stored = finder_.FindCopy(inventory_, prefix, spec, copy);
     if (stored != nullptr) {
       RoleOf(*stored) = spec.kind == TensorKind::kBuffer ? StoredRole::kBuffer : StoredRole::kParameter;
     }
-    if (spec.kind == TensorKind::kLinear) {
-      if (const auto layer = layer_expected_.find(LayerName(name)); layer != layer_expected_.end()) {
-        layer->second = true;
-        if (stored == nullptr || stored->type.block_bytes == 1 ||
-            !stored->type.dtype || !IsFloating(*stored->type.dtype)) {
-          return true;  // Packed, perhaps, so its shape says nothing.
-        }
-      }
+    if (spec.kind == TensorKind::kLinear && !layer_expected_.empty()) {
+      const auto layer = layer_expected_.find(LayerName(StoredName(prefix, spec, copy)));
+      if (layer == layer_expected_.end()) return false;
+      layer->second = true;
+      // The shape of packed codes says nothing. bitsandbytes may label them with any dtype.
+      if (stored == nullptr || HoldsCodes(*stored) || std::ranges::count(stored->shape, 1) > 0) return true;
     }
     if (stored != nullptr) CompareShapes(*stored, spec);
     return stored != nullptr || spec.kind == TensorKind::kBuffer;
@@ -158,6 +146,10 @@ class Matcher {
 };
 
 }  // namespace
+
+bool HoldsCodes(const StoredTensor& tensor) {
+  return !tensor.type.dtype || !IsFloating(*tensor.type.dtype) || DtypeBits(*tensor.type.dtype) <= 8;
+}
 
 std::vector<std::string> CheckpointMatch::Differences() const {
   std::vector<std::string> sentences;

@@ -37,6 +37,9 @@ struct CheckpointMatch {
   [[nodiscard]] std::vector<std::string> Differences() const;
 };
 
+// Whether the tensor's type is one that quantized weights are stored in.
+bool HoldsCodes(const StoredTensor& tensor);
+
 // In a `quantized` checkpoint, a linear layer may be stored as any tensors under its name.
 CheckpointMatch MatchCheckpoint(const Checkpoint& checkpoint, const Inventory& inventory,
                                 bool quantized);

@@ -70,9 +70,8 @@ bool MayBePacked(const Checkpoint& checkpoint, std::span<const StoredRole> roles
   if (checkpoint.format == CheckpointFormat::kGguf) return false;
   for (size_t i = 0; i < roles.size(); ++i) {
     const StoredTensor& tensor = checkpoint.tensors[i];
-    const Dtype dtype = tensor.type.dtype.value_or(Dtype::kUint8);
     const bool weight = roles[i] == StoredRole::kParameter || roles[i] == StoredRole::kUnexpected;
-    if (weight && !IsIndexOrMask(tensor) && (!IsFloating(dtype) || DtypeBits(dtype) <= 8)) return true;
+    if (weight && !IsIndexOrMask(tensor) && HoldsCodes(tensor)) return true;
   }
   return false;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "planner/inventory/inventory.h"
 #include "quant/file/checkpoint.h"
@@ -27,6 +28,19 @@ std::string StoredName(std::string_view prefix, const TensorSpec& tensor, int64_
                       name.substr(place + kCopyPlaceholder.size()));
 }
 
+void ForEachSpec(const Inventory& inventory,
+                 absl::FunctionRef<void(const std::string& prefix, const TensorSpec&)> visit) {
+  for (const TensorSpec& spec : inventory.before_blocks) visit("", spec);
+  for (int index = 0; index < inventory.num_blocks(); ++index) {
+    const std::string prefix = inventory.BlockPrefix(index);
+    for (const TensorSpec& spec : inventory.block(index).tensors) visit(prefix, spec);
+  }
+  for (const TensorSpec& spec : inventory.after_blocks) visit("", spec);
+  for (const TowerInventory& tower : inventory.towers) {
+    for (const TensorSpec& spec : tower.tensors) visit("", spec);
+  }
+}
+
 std::string_view BareName(std::string_view name) {
   for (size_t dot = name.find('.'); dot != std::string_view::npos && IsWrapper(name.substr(0, dot));
        dot = name.find('.')) {
@@ -45,6 +59,14 @@ TensorFinder::TensorFinder(const Checkpoint& checkpoint) {
 const StoredTensor* TensorFinder::Find(std::string_view name) const {
   const auto found = by_bare_name_.find(BareName(name));
   return found == by_bare_name_.end() ? nullptr : found->second;
+}
+
+const StoredTensor* TensorFinder::FindCopy(const Inventory& inventory, std::string_view prefix,
+                                           const TensorSpec& tensor, int64_t copy) const {
+  const StoredTensor* stored = Find(StoredName(prefix, tensor, copy));
+  const bool tied = inventory.tied_head && tensor.role == TensorRole::kEmbedding &&
+                    tensor.shape == inventory.tied_head->shape;
+  return stored == nullptr && tied ? Find(inventory.tied_head->name) : stored;
 }
 
 }  // namespace blockfit

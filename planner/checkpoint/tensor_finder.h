@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "planner/inventory/inventory.h"
 #include "quant/file/checkpoint.h"
 
@@ -17,6 +18,10 @@ namespace blockfit {
 // Inventory::BlockPrefix, or empty outside the blocks.
 std::string StoredName(std::string_view prefix, const TensorSpec& tensor,
                        int64_t copy = 0);
+
+// Calls `visit` with each tensor that a loader holds, and its prefix, in the order of the model.
+void ForEachSpec(const Inventory& inventory,
+                 absl::FunctionRef<void(const std::string& prefix, const TensorSpec&)> visit);
 
 // Checkpoints differ in what they put before a name: gpt2's has "h.0." where
 // others have "transformer.h.0.", and multimodal ones order "model" and
@@ -28,6 +33,11 @@ class TensorFinder {
 
   // Null if there is no such tensor.
   [[nodiscard]] const StoredTensor* Find(std::string_view name) const;
+
+  // One copy of a tensor of `inventory`, or null. A tied embedding is also found under the head's
+  // name, which is the one that safetensors' own save_model keeps.
+  [[nodiscard]] const StoredTensor* FindCopy(const Inventory& inventory, std::string_view prefix,
+                                             const TensorSpec& tensor, int64_t copy) const;
 
  private:
   absl::flat_hash_map<std::string_view, const StoredTensor*> by_bare_name_;

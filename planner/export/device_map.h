@@ -7,6 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
+#include "quant/base/json.h"
+
 namespace blockfit {
 
 struct MapDevice {
@@ -26,6 +29,15 @@ struct DeviceMapEntry {
 };
 
 using DeviceMap = std::vector<DeviceMapEntry>;
+
+// Reads {"model.layers.0": 0, "model.layers.1": "cpu", "model.layers.2": "disk"}.
+absl::StatusOr<DeviceMap> ReadDeviceMap(const JsonNode& map);
+
+// `0`, `"cpu"` or `"disk"`: the same in JSON as in Python.
+std::string DeviceLiteral(const MapDevice& device);
+
+// The map as JSON, which is also a Python dict. An entry a line.
+std::string DeviceMapLiteral(const DeviceMap& map);
 
 }  // namespace blockfit
 

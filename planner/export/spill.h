@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -50,10 +51,14 @@ struct SpillTier {
   int64_t capacity_bytes = 0;
 };
 
+// Where a recipe expects `offload` to have written the blocks that go to disk.
+inline constexpr std::string_view kSuggestedOffloadFolder = "offload";
+
 struct SpillResult {
   bool fits = false;
   std::string reason;  // Why not, with the figures.
   Dtype dtype = Dtype::kBfloat16;
+  SpillQuant quant = SpillQuant::kAsStored;
   // The rest is empty unless the model fits.
   std::vector<SpillTier> tiers;  // GPUs, host, disk.
   DeviceMap device_map;

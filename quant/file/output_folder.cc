@@ -191,6 +191,10 @@ absl::Status OutputFolder::Append(std::string_view text) {
   return Append(std::span(reinterpret_cast<const uint8_t*>(text.data()), text.size()));
 }
 
+absl::Status OutputFolder::Seek(int64_t offset) {
+  return lseek(file_, offset, SEEK_SET) < 0 ? FileError(file_name_, errno) : absl::OkStatus();
+}
+
 absl::Status OutputFolder::AddFile(const std::string& name, std::string_view text) {
   RETURN_IF_ERROR(BeginFile(name));
   return Append(text);

@@ -42,6 +42,8 @@ class OutputFolder {
   absl::Status BeginFile(const std::string& name);
   absl::Status Append(std::span<const uint8_t> bytes);
   absl::Status Append(std::string_view text);
+  // Moves the place that Append writes to.
+  absl::Status Seek(int64_t offset);
   // BeginFile and Append.
   absl::Status AddFile(const std::string& name, std::string_view text);
 

@@ -1,0 +1,111 @@
+#include "planner/export/companions.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "boost/json.hpp"
+#include "planner/export/loader.h"
+#include "planner/footprint/footprint.h"
+#include "planner/model/model.h"
+#include "quant/base/json.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/units.h"
+#include "quant/file/byte_source.h"
+#include "quant/file/folder.h"
+#include "quant/file/output_folder.h"
+#include "quant/layout/dtype.h"
+
+namespace blockfit {
+namespace {
+
+namespace json = boost::json;
+
+constexpr auto kCompanionEndings = std::to_array<std::string_view>(
+    {".json", ".txt", ".model", ".tiktoken", ".jinja", ".py", ".md", "LICENSE", "NOTICE"});
+
+bool IsCompanion(std::string_view name) {
+  if (name.starts_with('.') || name == "config.json" || name.ends_with(".index.json")) return false;
+  return name.starts_with("tokenizer") ||
+         std::ranges::any_of(kCompanionEndings, [&](auto ending) { return name.ends_with(ending); });
+}
+
+// Also in the configs of a multimodal model's parts.
+void SetDtype(json::object& config, Dtype dtype) {
+  for (auto& member : config) {
+    if (member.key() == "dtype" || member.key() == "torch_dtype") member.value() = DtypeName(dtype);
+    if (member.value().is_object() && member.key().ends_with("_config")) {
+      SetDtype(member.value().get_object(), dtype);
+    }
+  }
+}
+
+json::object BitsAndBytesConfig(const Loader& loader, Quant quant, Dtype dtype) {
+  const std::vector<std::string>& skipped = loader.outer_modules();
+  json::object config = {{"quant_method", "bitsandbytes"},
+                         {"load_in_4bit", quant == Quant::kNf4},
+                         {"load_in_8bit", quant == Quant::kInt8},
+                         {"llm_int8_skip_modules", json::array(skipped.begin(), skipped.end())}};
+  if (quant == Quant::kInt8) {
+    config.insert({{"llm_int8_threshold", 6.0}, {"llm_int8_has_fp16_weight", false}});
+  } else {
+    config.insert({{"bnb_4bit_quant_type", "nf4"},
+                   {"bnb_4bit_use_double_quant", true},
+                   {"bnb_4bit_quant_storage", "uint8"},
+                   {"bnb_4bit_compute_dtype", DtypeName(dtype)}});
+  }
+  return config;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> QuantizedConfig(const NamedText& config, const Loader& loader,
+                                            Quant quant, Dtype dtype) {
+  ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(config.text, config.name));
+  RETURN_IF_ERROR(document.root().Members().status());
+  json::object object(document.root().raw()->get_object(), json::storage_ptr());
+  SetDtype(object, dtype);
+  object["dtype"] = DtypeName(dtype);
+  object["quantization_config"] = BitsAndBytesConfig(loader, quant, dtype);
+
+  // Unlike ToJsonText, this keeps Infinity, and keeps 10000.0 a float for transformers' checks.
+  json::serialize_options options;
+  options.allow_infinity_and_nan = true;
+  std::string text = "{";
+  for (const auto& member : object) {
+    absl::StrAppend(&text, text.size() > 1 ? ",\n  " : "\n  ", json::serialize(member.key()), ": ",
+                    json::serialize(member.value(), options));
+  }
+  return text + "\n}\n";
+}
+
+absl::StatusOr<std::vector<Companion>> FindCompanions(const std::string& folder) {
+  const std::unique_ptr<Folder> files = OpenFolder(folder);
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, files->List());
+  std::vector<Companion> companions;
+  for (const std::string& name : names) {
+    if (!IsCompanion(name)) continue;
+    ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> file, files->Open(name));
+    if (file != nullptr) companions.push_back({name, file->size()});
+  }
+  return companions;
+}
+
+absl::Status CopyCompanion(const std::string& folder, const Companion& file, OutputFolder& output) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> source, OpenFile(absl::StrCat(folder, "/", file.name)));
+  RETURN_IF_ERROR(output.BeginFile(file.name));
+  for (int64_t done = 0; done < source->size(); done += kMiB) {
+    ASSIGN_OR_RETURN(const std::string chunk, source->Read(done, std::min(kMiB, source->size() - done)));
+    RETURN_IF_ERROR(output.Append(chunk));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace blockfit

@@ -1,0 +1,36 @@
+// The files of a quantized checkpoint other than its tensors.
+
+#ifndef BLOCKFIT_PLANNER_EXPORT_COMPANIONS_H_
+#define BLOCKFIT_PLANNER_EXPORT_COMPANIONS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "planner/export/loader.h"
+#include "planner/footprint/footprint.h"
+#include "planner/model/model.h"
+#include "quant/file/output_folder.h"
+#include "quant/layout/dtype.h"
+
+namespace blockfit {
+
+// The text of `config` with the dtype and a quantization_config for bitsandbytes.
+absl::StatusOr<std::string> QuantizedConfig(const NamedText& config, const Loader& loader,
+                                            Quant quant, Dtype dtype);
+
+struct Companion {
+  std::string name;
+  int64_t bytes = 0;
+};
+
+// The tokenizer, the generation config, the licence and the like: not weights, nor the config.
+absl::StatusOr<std::vector<Companion>> FindCompanions(const std::string& folder);
+
+absl::Status CopyCompanion(const std::string& folder, const Companion& file, OutputFolder& output);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_EXPORT_COMPANIONS_H_
