@@ -74,9 +74,10 @@ std::optional<std::string> ConfigFromGguf(const Checkpoint& checkpoint) {
     return absl::SimpleAtoi(text(absl::StrCat(architecture->gguf, ".", key)), &value) ? value : 0;
   };
   const bool mixtral = architecture->gguf == "llama" && number("expert_count") > 0;
-  std::string config = fmt::format(R"({{"model_type": "{}", "vocab_size": {}, "tie_word_embeddings": {})",
-                                   mixtral ? "mixtral" : architecture->config, embedding->shape[0],
-                                   Find(checkpoint, "output.weight") == nullptr);
+  std::string config =
+      fmt::format(R"({{"model_type": "{}", "vocab_size": {}, "tie_word_embeddings": {})",
+                  mixtral ? "mixtral" : architecture->config, embedding->shape[0],
+                  Find(checkpoint, "output.weight") == nullptr);
   for (const Renaming& key : kKeys) {
     if (const int64_t value = number(key.gguf); value > 0) {
       fmt::format_to(std::back_inserter(config), R"(, "{}": {})", key.config, value);

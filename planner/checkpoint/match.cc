@@ -25,9 +25,9 @@ namespace blockfit {
 namespace {
 
 // Buffers that older versions of transformers saved, and that it now recomputes.
-constexpr auto kDerivedEndings = std::to_array<std::string_view>(
-    {".inv_freq", ".position_ids", ".attn.bias", ".attention.bias", ".masked_bias", ".causal_mask",
-     ".attn.embed_positions"});
+constexpr auto kDerivedEndings =
+    std::to_array<std::string_view>({".inv_freq", ".position_ids", ".attn.bias", ".attention.bias",
+                                     ".masked_bias", ".causal_mask", ".attn.embed_positions"});
 
 // What a quantized weight's tensors have in common: "q_proj" for "q_proj.qweight" and for
 // "q_proj.weight.absmax", and "experts.down_proj" for "experts.down_proj_blocks".
@@ -56,7 +56,8 @@ class Matcher {
   }
 
   CheckpointMatch Run() && {
-    ForEachSpec(inventory_, [&](const std::string& prefix, const TensorSpec& spec) { Expect(prefix, spec); });
+    ForEachSpec(inventory_,
+                [&](const std::string& prefix, const TensorSpec& spec) { Expect(prefix, spec); });
     if (const StoredTensor* head = TiedHead(); head != nullptr) {
       if (RoleOf(*head) == StoredRole::kUnexpected) RoleOf(*head) = StoredRole::kTiedHead;
     }
@@ -94,14 +95,16 @@ class Matcher {
   bool ExpectOne(std::string_view prefix, const TensorSpec& spec, int64_t copy) {
     const StoredTensor* stored = finder_.FindCopy(inventory_, prefix, spec, copy);
     if (stored != nullptr) {
-      RoleOf(*stored) = spec.kind == TensorKind::kBuffer ? StoredRole::kBuffer : StoredRole::kParameter;
+      RoleOf(*stored) =
+          spec.kind == TensorKind::kBuffer ? StoredRole::kBuffer : StoredRole::kParameter;
     }
     if (spec.kind == TensorKind::kLinear && !layer_expected_.empty()) {
       const auto layer = layer_expected_.find(LayerName(StoredName(prefix, spec, copy)));
       if (layer == layer_expected_.end()) return false;
       layer->second = true;
       // The shape of packed codes says nothing. bitsandbytes may label them with any dtype.
-      if (stored == nullptr || HoldsCodes(*stored) || std::ranges::count(stored->shape, 1) > 0) return true;
+      if (stored == nullptr || HoldsCodes(*stored) || std::ranges::count(stored->shape, 1) > 0)
+        return true;
     }
     if (stored != nullptr) CompareShapes(*stored, spec);
     return stored != nullptr || spec.kind == TensorKind::kBuffer;
@@ -111,9 +114,8 @@ class Matcher {
     TensorShape shape = spec.shape;
     if (spec.stacked) shape.insert(shape.begin(), spec.count);
     if (std::ranges::equal(shape, stored.shape) || match_.reshaped.count++ > 0) return;
-    match_.reshaped.example =
-        fmt::format("{} is [{}], not [{}]", Abbreviate(stored.name), fmt::join(stored.shape, ", "),
-                    fmt::join(shape, ", "));
+    match_.reshaped.example = fmt::format("{} is [{}], not [{}]", Abbreviate(stored.name),
+                                          fmt::join(stored.shape, ", "), fmt::join(shape, ", "));
   }
 
   [[nodiscard]] bool IsPrediction(std::string_view name) const {
@@ -148,14 +150,17 @@ class Matcher {
 }  // namespace
 
 bool HoldsCodes(const StoredTensor& tensor) {
-  return !tensor.type.dtype || !IsFloating(*tensor.type.dtype) || DtypeBits(*tensor.type.dtype) <= 8;
+  return !tensor.type.dtype || !IsFloating(*tensor.type.dtype) ||
+         DtypeBits(*tensor.type.dtype) <= 8;
 }
 
 std::vector<std::string> CheckpointMatch::Differences() const {
   std::vector<std::string> sentences;
-  const auto add = [&](const Difference& difference, fmt::format_string<std::string, const std::string&> form) {
+  const auto add = [&](const Difference& difference,
+                       fmt::format_string<std::string, const std::string&> form) {
     if (difference.count == 0) return;
-    sentences.push_back(fmt::format(form, FormatCount(difference.count, "tensor"), difference.example));
+    sentences.push_back(
+        fmt::format(form, FormatCount(difference.count, "tensor"), difference.example));
   };
   add(reshaped, "The checkpoint has {} in another shape than the config implies: {}.");
   add(missing, "The checkpoint lacks {} that the config implies, starting with {}.");

@@ -39,7 +39,8 @@ std::optional<Numbering> FirstNumber(std::string_view name) {
   for (size_t start = 0, dot = 0; (dot = name.find('.', start)) != std::string_view::npos;
        start = dot + 1) {
     int64_t index = 0;
-    if (absl::ascii_isdigit(name[start]) && absl::SimpleAtoi(name.substr(start, dot - start), &index)) {
+    if (absl::ascii_isdigit(name[start]) &&
+        absl::SimpleAtoi(name.substr(start, dot - start), &index)) {
       return Numbering{name.substr(0, start), index};
     }
   }
@@ -47,7 +48,8 @@ std::optional<Numbering> FirstNumber(std::string_view name) {
 }
 
 // The config's prefix if tensors have it. Otherwise the blocks are the heaviest numbered list.
-std::optional<std::string_view> BlockPrefix(const Checkpoint& checkpoint, const Inventory* inventory) {
+std::optional<std::string_view> BlockPrefix(const Checkpoint& checkpoint,
+                                            const Inventory* inventory) {
   absl::flat_hash_map<std::string_view, int64_t> bytes;
   for (const StoredTensor& tensor : checkpoint.tensors) {
     if (const auto number = FirstNumber(tensor.name)) bytes[number->prefix] += tensor.bytes;
@@ -56,9 +58,9 @@ std::optional<std::string_view> BlockPrefix(const Checkpoint& checkpoint, const 
     return BareName(inventory->block_prefix);
   }
   if (bytes.empty()) return std::nullopt;
-  return std::ranges::max_element(bytes, {}, [](const auto& list) {
-           return std::pair(list.second, list.first);
-         })->first;
+  return std::ranges::max_element(
+             bytes, {}, [](const auto& list) { return std::pair(list.second, list.first); })
+      ->first;
 }
 
 bool IsIndexOrMask(const StoredTensor& tensor) {
@@ -134,8 +136,8 @@ void Sum(const Checkpoint& checkpoint, const CheckpointExpectation& expected,
       const std::optional<Numbering> number = FirstNumber(tensor.name);
       if (!number || number->prefix != prefix) continue;
       if (number->index >= kMaxBlocks) {
-        tally.notes.push_back(fmt::format("Blocks are not listed: their numbers pass the limit of {}.",
-                                          FormatCount(kMaxBlocks)));
+        tally.notes.push_back(fmt::format(
+            "Blocks are not listed: their numbers pass the limit of {}.", FormatCount(kMaxBlocks)));
         tally.blocks.clear();
         prefix.reset();
         continue;
@@ -156,7 +158,8 @@ void Explain(CheckpointTally& tally) {
        "The stored multi-token-prediction layers ({}) load only for speculative decoding.");
   note(tally.derived_bytes, "The stored masks and rotary tables ({}) are not loaded.");
   if (!tally.weights.parameters) {
-    tally.notes.emplace_back("The stored weights are quantized, so their shapes do not count parameters.");
+    tally.notes.emplace_back(
+        "The stored weights are quantized, so their shapes do not count parameters.");
   }
 }
 
@@ -177,8 +180,9 @@ void CompareTotals(const Checkpoint& checkpoint, const CheckpointExpectation& ex
   if (checkpoint.format != CheckpointFormat::kSafetensors || tally.types.empty()) return;
   const std::string_view commonest = tally.types.front().type;
   if (inventory.dtype && !expected.quantized && SafetensorsName(*inventory.dtype) != commonest) {
-    tally.disagreements.push_back(fmt::format("The config's dtype is {}, but most of the checkpoint is {}.",
-                                              DtypeName(*inventory.dtype), commonest));
+    tally.disagreements.push_back(
+        fmt::format("The config's dtype is {}, but most of the checkpoint is {}.",
+                    DtypeName(*inventory.dtype), commonest));
   }
 }
 
@@ -205,7 +209,8 @@ absl::StatusOr<CheckpointTally> TallyCheckpoint(const Checkpoint& checkpoint,
         match.unexpected.example));
     return tally;
   }
-  for (std::string& sentence : match.Differences()) tally.disagreements.push_back(std::move(sentence));
+  for (std::string& sentence : match.Differences())
+    tally.disagreements.push_back(std::move(sentence));
   return tally;
 }
 

@@ -60,8 +60,8 @@ struct CheckpointExpectation {
 };
 
 // Takes time in proportion to the number of stored tensors.
-absl::StatusOr<CheckpointTally> TallyCheckpoint(
-    const Checkpoint& checkpoint, const CheckpointExpectation& expected);
+absl::StatusOr<CheckpointTally> TallyCheckpoint(const Checkpoint& checkpoint,
+                                                const CheckpointExpectation& expected);
 
 }  // namespace blockfit
 

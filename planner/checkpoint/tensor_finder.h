@@ -16,8 +16,7 @@ namespace blockfit {
 
 // The complete name of one copy of a tensor. `prefix` is
 // Inventory::BlockPrefix, or empty outside the blocks.
-std::string StoredName(std::string_view prefix, const TensorSpec& tensor,
-                       int64_t copy = 0);
+std::string StoredName(std::string_view prefix, const TensorSpec& tensor, int64_t copy = 0);
 
 // Calls `visit` with each tensor that a loader holds, and its prefix, in the order of the model.
 void ForEachSpec(const Inventory& inventory,

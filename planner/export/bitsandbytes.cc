@@ -45,7 +45,10 @@ std::string QuantState(const LinearWeight& weight, float offset) {
 }
 
 StoredTensor Part(std::string name, Dtype dtype, Shape shape, int64_t bytes) {
-  return {.name = std::move(name), .type = StoredTypeOf(dtype), .shape = std::move(shape), .bytes = bytes};
+  return {.name = std::move(name),
+          .type = StoredTypeOf(dtype),
+          .shape = std::move(shape),
+          .bytes = bytes};
 }
 
 }  // namespace
@@ -63,27 +66,35 @@ std::vector<StoredTensor> DescribeQuantized(const LinearWeight& weight, Quant qu
   const int64_t state_bytes = std::ssize(QuantState(weight, 0));
   return {Part(name, Dtype::kUint8, {layout.code_bytes(), 1}, layout.code_bytes()),
           Part(name + ".absmax", Dtype::kUint8, {layout.blocks()}, layout.absmax_bytes()),
-          Part(name + ".quant_map", Dtype::kFloat32, {std::ssize(kNf4Table)}, FourBitLayout::table_bytes()),
-          Part(name + ".nested_absmax", Dtype::kFloat32, {layout.nested_blocks()}, layout.nested_absmax_bytes()),
-          Part(name + ".nested_quant_map", Dtype::kFloat32, {std::ssize(kDynamicMap)}, layout.nested_map_bytes()),
+          Part(name + ".quant_map", Dtype::kFloat32, {std::ssize(kNf4Table)},
+               FourBitLayout::table_bytes()),
+          Part(name + ".nested_absmax", Dtype::kFloat32, {layout.nested_blocks()},
+               layout.nested_absmax_bytes()),
+          Part(name + ".nested_quant_map", Dtype::kFloat32, {std::ssize(kDynamicMap)},
+               layout.nested_map_bytes()),
           Part(name + ".quant_state.bitsandbytes__nf4", Dtype::kUint8, {state_bytes}, state_bytes)};
 }
 
 absl::StatusOr<std::vector<Tensor>> QuantizeWeight(const LinearWeight& weight, Quant quant,
-                                                   const TensorView& values, const CpuOptions& options) {
+                                                   const TensorView& values,
+                                                   const CpuOptions& options) {
   std::vector<Tensor> parts;
   for (const StoredTensor& part : DescribeQuantized(weight, quant)) {
-    ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(part.type.dtype.value_or(Dtype::kUint8), part.shape));
+    ASSIGN_OR_RETURN(Tensor tensor,
+                     Tensor::Allocate(part.type.dtype.value_or(Dtype::kUint8), part.shape));
     parts.push_back(std::move(tensor));
   }
   if (quant == Quant::kInt8) {
-    RETURN_IF_ERROR(QuantizeInt8(values.values, parts[kCodes].as<int8_t>(), parts[kAbsmax].as<float>(), options));
+    RETURN_IF_ERROR(QuantizeInt8(values.values, parts[kCodes].as<int8_t>(),
+                                 parts[kAbsmax].as<float>(), options));
     parts.back().as<uint8_t>().front() = 0;  // Row-major.
     return parts;
   }
   ASSIGN_OR_RETURN(const float offset,
-                   QuantizeNf4(values.values, {parts[kCodes].as<uint8_t>(), parts[kAbsmax].as<uint8_t>(),
-                                               parts[kNestedAbsmax].as<float>()}, options));
+                   QuantizeNf4(values.values,
+                               {parts[kCodes].as<uint8_t>(), parts[kAbsmax].as<uint8_t>(),
+                                parts[kNestedAbsmax].as<float>()},
+                               options));
   std::ranges::copy(kNf4Table, parts[kTable].as<float>().begin());
   std::ranges::copy(kDynamicMap, parts[kNestedMap].as<float>().begin());
   std::ranges::copy(QuantState(weight, offset), parts[kState].as<char>().begin());

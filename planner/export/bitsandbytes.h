@@ -29,7 +29,8 @@ std::vector<StoredTensor> DescribeQuantized(const LinearWeight& weight, Quant qu
 
 // Their contents, in the same order.
 absl::StatusOr<std::vector<Tensor>> QuantizeWeight(const LinearWeight& weight, Quant quant,
-                                                   const TensorView& values, const CpuOptions& options);
+                                                   const TensorView& values,
+                                                   const CpuOptions& options);
 
 }  // namespace blockfit
 

@@ -33,8 +33,9 @@ constexpr auto kCompanionEndings = std::to_array<std::string_view>(
 
 bool IsCompanion(std::string_view name) {
   if (name.starts_with('.') || name == "config.json" || name.ends_with(".index.json")) return false;
-  return name.starts_with("tokenizer") ||
-         std::ranges::any_of(kCompanionEndings, [&](auto ending) { return name.ends_with(ending); });
+  return name.starts_with("tokenizer") || std::ranges::any_of(kCompanionEndings, [&](auto ending) {
+           return name.ends_with(ending);
+         });
 }
 
 // Also in the configs of a multimodal model's parts.
@@ -99,10 +100,12 @@ absl::StatusOr<std::vector<Companion>> FindCompanions(const std::string& folder)
 }
 
 absl::Status CopyCompanion(const std::string& folder, const Companion& file, OutputFolder& output) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> source, OpenFile(absl::StrCat(folder, "/", file.name)));
+  ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> source,
+                   OpenFile(absl::StrCat(folder, "/", file.name)));
   RETURN_IF_ERROR(output.BeginFile(file.name));
   for (int64_t done = 0; done < source->size(); done += kMiB) {
-    ASSIGN_OR_RETURN(const std::string chunk, source->Read(done, std::min(kMiB, source->size() - done)));
+    ASSIGN_OR_RETURN(const std::string chunk,
+                     source->Read(done, std::min(kMiB, source->size() - done)));
     RETURN_IF_ERROR(output.Append(chunk));
   }
   return absl::OkStatus();

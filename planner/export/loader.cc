@@ -68,7 +68,8 @@ std::string Loader::Rename(std::string stored) const {
     const bool anchored = from.starts_with('^');
     const std::string_view pattern = std::string_view(from).substr(anchored ? 1 : 0);
     const size_t place = stored.find(pattern);
-    if (anchored ? place == 0 : place != std::string::npos) stored.replace(place, pattern.size(), to);
+    if (anchored ? place == 0 : place != std::string::npos)
+      stored.replace(place, pattern.size(), to);
   }
   return stored;
 }

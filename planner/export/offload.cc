@@ -61,14 +61,16 @@ void AddExperts(const Weight& weight, Parameter parameter, std::vector<Parameter
   parameters.push_back(std::move(parameter));
 
   const auto last = [&](std::string_view ending) {
-    return std::ranges::find(parameters.rbegin(), parameters.rend(), absl::StrCat(experts, ending),
-                             [](const Parameter& other) -> const std::string& { return other.entry.name; });
+    return std::ranges::find(
+        parameters.rbegin(), parameters.rend(), absl::StrCat(experts, ending),
+        [](const Parameter& other) -> const std::string& { return other.entry.name; });
   };
   const auto gate = last("gate_proj");
   const auto up = last("up_proj");
   if (gate == parameters.rend() || up == parameters.rend()) return;
   std::vector<const StoredTensor*> parts;
-  for (size_t i = 0; i < gate->parts.size(); ++i) parts.insert(parts.end(), {gate->parts[i], up->parts[i]});
+  for (size_t i = 0; i < gate->parts.size(); ++i)
+    parts.insert(parts.end(), {gate->parts[i], up->parts[i]});
   gate->entry.name = experts + "gate_up_proj";
   gate->entry.shape[1] *= 2;
   gate->parts = std::move(parts);
@@ -80,16 +82,20 @@ std::vector<Parameter> ListParameters(const SourceWeights& source, const Loader&
   std::vector<Parameter> parameters;
   for (const Weight& weight : source.weights) {
     const auto describe = [&](std::string name, const StoredTensor& stored) {
-      return Parameter{.entry = {loader.Rename(std::move(name)), WrittenDtype(weight, stored, dtype), stored.shape},
+      return Parameter{.entry = {loader.Rename(std::move(name)),
+                                 WrittenDtype(weight, stored, dtype), stored.shape},
                        .parts = {&stored},
                        .buffer = weight.spec->kind == TensorKind::kBuffer};
     };
-    if (weight.spec->role == TensorRole::kRoutedExpert && weight.spec->name.find(kCopyPlaceholder) != std::string::npos) {
-      AddExperts(weight, describe(weight.prefix + weight.spec->name, *weight.copies.front()), parameters);
+    if (weight.spec->role == TensorRole::kRoutedExpert &&
+        weight.spec->name.find(kCopyPlaceholder) != std::string::npos) {
+      AddExperts(weight, describe(weight.prefix + weight.spec->name, *weight.copies.front()),
+                 parameters);
       continue;
     }
     for (int64_t copy = 0; copy < std::ssize(weight.copies); ++copy) {
-      parameters.push_back(describe(StoredName(weight.prefix, *weight.spec, copy), *weight.copies[copy]));
+      parameters.push_back(
+          describe(StoredName(weight.prefix, *weight.spec, copy), *weight.copies[copy]));
     }
   }
   return parameters;
@@ -105,7 +111,8 @@ class DeviceLookup {
   [[nodiscard]] absl::StatusOr<MapDevice> Find(std::string_view tensor) const {
     for (std::string_view module = tensor;;) {
       if (const auto found = devices_.find(module); found != devices_.end()) return found->second;
-      if (module.empty()) return BadInput("the device map gives no device for {}", Abbreviate(tensor));
+      if (module.empty())
+        return BadInput("the device map gives no device for {}", Abbreviate(tensor));
       const size_t dot = module.rfind('.');
       module = module.substr(0, dot == std::string_view::npos ? 0 : dot);
     }
@@ -116,8 +123,9 @@ class DeviceLookup {
 };
 
 // accelerate looks a tied head up under its own name, so one on disk needs a file too.
-absl::Status PlaceTiedHead(const TensorSpec& head, const Loader& loader, const DeviceLookup& devices,
-                           const SourceWeights& source, std::vector<Parameter>& parameters) {
+absl::Status PlaceTiedHead(const TensorSpec& head, const Loader& loader,
+                           const DeviceLookup& devices, const SourceWeights& source,
+                           std::vector<Parameter>& parameters) {
   const auto weight = std::ranges::find_if(source.weights, [&](const Weight& candidate) {
     return candidate.spec->role == TensorRole::kEmbedding && candidate.spec->shape == head.shape;
   });
@@ -126,14 +134,16 @@ absl::Status PlaceTiedHead(const TensorSpec& head, const Loader& loader, const D
   const std::string name = loader.Rename(head.name);
   ASSIGN_OR_RETURN(const MapDevice device, devices.Find(name));
   if (device != twin.device) {
-    return BadInput("{} and {} are tied, so the device map must put them on one device", name, twin.entry.name);
+    return BadInput("{} and {} are tied, so the device map must put them on one device", name,
+                    twin.entry.name);
   }
   twin.entry.name = name;
   if (device.kind == Kind::kDisk) parameters.push_back(std::move(twin));
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Parameter>> PlaceParameters(const SourceWeights& source, const Loader& loader,
+absl::StatusOr<std::vector<Parameter>> PlaceParameters(const SourceWeights& source,
+                                                       const Loader& loader,
                                                        const OffloadRequest& request) {
   std::vector<Parameter> parameters = ListParameters(source, loader, request.dtype);
   const DeviceLookup devices(request.device_map);
@@ -144,9 +154,11 @@ absl::StatusOr<std::vector<Parameter>> PlaceParameters(const SourceWeights& sour
     RETURN_IF_ERROR(PlaceTiedHead(*head, loader, devices, source, parameters));
   }
   const auto on_disk = std::ranges::count(parameters, MapDevice{Kind::kDisk}, &Parameter::device);
-  if (on_disk == 0) return BadInput("the device map puts nothing on disk, so there is nothing to write");
+  if (on_disk == 0)
+    return BadInput("the device map puts nothing on disk, so there is nothing to write");
   if (on_disk == std::ssize(parameters)) {
-    return BadInput("accelerate rejects a device map that is all on disk; put a module on a GPU or on \"cpu\"");
+    return BadInput(
+        "accelerate rejects a device map that is all on disk; put a module on a GPU or on \"cpu\"");
   }
   return parameters;
 }
@@ -154,12 +166,15 @@ absl::StatusOr<std::vector<Parameter>> PlaceParameters(const SourceWeights& sour
 // What the recipe needs to load the rest of the model without reading what is on disk.
 std::string EncodeDispatch(const SourceWeights& source, const DeviceMap& map,
                            const std::vector<Parameter>& parameters) {
-  const auto device_json = [](const MapDevice& device) { return json::parse(DeviceLiteral(device)); };
+  const auto device_json = [](const MapDevice& device) {
+    return json::parse(DeviceLiteral(device));
+  };
   json::object devices;
   for (const DeviceMapEntry& entry : map) devices[entry.module] = device_json(entry.device);
   json::array files;
   for (const std::string& file : source.checkpoint->files) {
-    files.emplace_back(std::filesystem::path(AbsolutePath(file)).lexically_relative(source.folder).string());
+    files.emplace_back(
+        std::filesystem::path(AbsolutePath(file)).lexically_relative(source.folder).string());
   }
   json::object resident;
   for (const Parameter& parameter : parameters) {
@@ -167,20 +182,28 @@ std::string EncodeDispatch(const SourceWeights& source, const DeviceMap& map,
     const bool on_disk = parameter.device.kind == Kind::kDisk;
     if (on_disk && !parameter.buffer) continue;
     json::array parts;
-    for (const StoredTensor* part : parameter.parts) parts.push_back(json::array{part->file, part->name});
+    for (const StoredTensor* part : parameter.parts)
+      parts.push_back(json::array{part->file, part->name});
     const Shape& shape = parameter.entry.shape;
-    resident[parameter.entry.name] = {{"device", device_json(on_disk ? MapDevice{Kind::kHost} : parameter.device)},
-                                      {"shape", json::array(shape.begin(), shape.end())},
-                                      {"parts", std::move(parts)}};
+    resident[parameter.entry.name] = {
+        {"device", device_json(on_disk ? MapDevice{Kind::kHost} : parameter.device)},
+        {"shape", json::array(shape.begin(), shape.end())},
+        {"parts", std::move(parts)}};
   }
-  return ToJsonText({{"version", 1}, {"checkpoint", source.folder}, {"files", std::move(files)},
-                     {"device_map", std::move(devices)}, {"resident", std::move(resident)}}, /*pretty=*/true) + "\n";
+  return ToJsonText({{"version", 1},
+                     {"checkpoint", source.folder},
+                     {"files", std::move(files)},
+                     {"device_map", std::move(devices)},
+                     {"resident", std::move(resident)}},
+                    /*pretty=*/true) +
+         "\n";
 }
 
 absl::StatusOr<Loader> CheckOffloadable(const Model& model, const OffloadRequest& request) {
   if (model.is_quantized() || (request.quant != Quant::kAuto && request.quant != Quant::kNone)) {
-    return BadInput("transformers rejects a quantized model (INT8, NF4 or another) whose device map "
-                    "has disk entries; offload the unquantized model");
+    return BadInput(
+        "transformers rejects a quantized model (INT8, NF4 or another) whose device map "
+        "has disk entries; offload the unquantized model");
   }
   ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
   ASSIGN_OR_RETURN(Loader loader, Loader::For(*inventory));
@@ -189,7 +212,8 @@ absl::StatusOr<Loader> CheckOffloadable(const Model& model, const OffloadRequest
                model.model_type(), loader.cannot_offload());
 }
 
-absl::Status Write(const std::vector<Parameter>& spilled, WeightReader& reader, OutputFolder& output) {
+absl::Status Write(const std::vector<Parameter>& spilled, WeightReader& reader,
+                   OutputFolder& output) {
   for (const Parameter& parameter : spilled) {
     ASSIGN_OR_RETURN(const std::string file, OffloadFileName(parameter.entry.name));
     RETURN_IF_ERROR(output.BeginFile(file));
@@ -208,13 +232,14 @@ absl::StatusOr<OffloadResult> Offload(const Model& model, const OffloadRequest& 
   ASSIGN_OR_RETURN(const SourceWeights source, FindWeights(model));
   ASSIGN_OR_RETURN(std::vector<Parameter> parameters, PlaceParameters(source, loader, request));
   const std::string dispatch = EncodeDispatch(source, request.device_map, parameters);
-  OffloadResult result = {
-      .output = request.output,
-      .dtype = request.dtype.value_or(source.inventory->dtype.value_or(parameters.front().entry.dtype)),
-      .notes = source.notes};
+  OffloadResult result = {.output = request.output,
+                          .dtype = request.dtype.value_or(
+                              source.inventory->dtype.value_or(parameters.front().entry.dtype)),
+                          .notes = source.notes};
   result.recipe = OffloadRecipe(loader, AbsolutePath(request.output), result.dtype);
 
-  std::erase_if(parameters, [](const Parameter& parameter) { return parameter.device.kind != Kind::kDisk; });
+  std::erase_if(parameters,
+                [](const Parameter& parameter) { return parameter.device.kind != Kind::kDisk; });
   result.tensors = std::ssize(parameters);
   std::vector<OffloadEntry> entries;
   int64_t input_bytes = 0;
@@ -229,7 +254,8 @@ absl::StatusOr<OffloadResult> Offload(const Model& model, const OffloadRequest& 
 
   ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output,
                    OutputFolder::Create(request.output, {.force = request.force,
-                                                         .bytes = result.bytes + std::ssize(index) + std::ssize(dispatch),
+                                                         .bytes = result.bytes + std::ssize(index) +
+                                                                  std::ssize(dispatch),
                                                          .files = result.tensors + 2,
                                                          .inputs = source.checkpoint->files}));
   WeightReader reader(*source.checkpoint, input_bytes, progress);

@@ -1,5 +1,5 @@
-// Writes the tensors that a device map puts on disk as an accelerate offload folder, under the names
-// and shapes that transformers gives them in memory. The folder appears whole or not at all.
+// Writes the tensors that a device map puts on disk as an accelerate offload folder, under the
+// names and shapes that transformers gives them in memory. The folder appears whole or not at all.
 
 #ifndef BLOCKFIT_PLANNER_EXPORT_OFFLOAD_H_
 #define BLOCKFIT_PLANNER_EXPORT_OFFLOAD_H_

@@ -53,9 +53,11 @@ absl::StatusOr<Loader> CheckQuantizable(const Model& model, const QuantizeReques
   }
   ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
   if (HasExperts(*inventory)) {
-    return Error(absl::StatusCode::kUnimplemented,
-                 "transformers cannot load a {} model with quantized experts: it fuses them into 3-D "
-                 "parameters, which bitsandbytes does not replace", model.model_type());
+    return Error(
+        absl::StatusCode::kUnimplemented,
+        "transformers cannot load a {} model with quantized experts: it fuses them into 3-D "
+        "parameters, which bitsandbytes does not replace",
+        model.model_type());
   }
   ASSIGN_OR_RETURN(Loader loader, Loader::For(*inventory));
   if (loader.cannot_quantize().empty()) return loader;
@@ -78,12 +80,14 @@ absl::StatusOr<Conversion> PlanConversion(const Weight& weight, const StoredTens
     conversion.transposed = spec.transposed;
     conversion.outputs = DescribeQuantized(*conversion.linear, result.quant);
     ++result.quantized_weights;
-    const int64_t offset_bytes = result.quant == Quant::kNf4 ? FourBitLayout().nested_offset_bytes() : 0;
+    const int64_t offset_bytes =
+        result.quant == Quant::kNf4 ? FourBitLayout().nested_offset_bytes() : 0;
     result.metadata_bytes += conversion.outputs.back().bytes - offset_bytes;
     return conversion;
   }
   const Dtype dtype = WrittenDtype(weight, input, result.dtype);
-  conversion.outputs = {{input.name, StoredTypeOf(dtype), input.shape, DtypeBytes(dtype, input.values())}};
+  conversion.outputs = {
+      {input.name, StoredTypeOf(dtype), input.shape, DtypeBytes(dtype, input.values())}};
   if (buffer) result.buffer_bytes += input.bytes;
   return conversion;
 }
@@ -100,7 +104,8 @@ absl::StatusOr<OutputPlan> PlanOutput(const SourceWeights& source, const Quantiz
   int64_t bytes = -result.buffer_bytes - result.metadata_bytes;
   for (const ShardPlan& shard : plan.shards) bytes += shard.data_bytes;
   if (bytes != result.weight_bytes) {
-    return Error(absl::StatusCode::kInternal, "the tensors would take {} bytes, not the {} predicted", bytes,
+    return Error(absl::StatusCode::kInternal,
+                 "the tensors would take {} bytes, not the {} predicted", bytes,
                  result.weight_bytes);
   }
   if (plan.shards.size() > 1) {
@@ -124,36 +129,43 @@ void ScatterTransposed(const Tensor& band, int64_t rows_in_band, int64_t first_r
 }
 
 // The weight as [outputs, inputs], in at most the memory that it is stored in.
-absl::StatusOr<Tensor> ReadLinear(const StoredTensor& input, const LinearWeight& linear, bool transposed,
-                                  WeightReader& reader) {
+absl::StatusOr<Tensor> ReadLinear(const StoredTensor& input, const LinearWeight& linear,
+                                  bool transposed, WeightReader& reader) {
   // Widening changes no value, so it can be left out.
-  const Dtype dtype = linear.dtype == Dtype::kFloat32 ? input.type.dtype.value_or(linear.dtype) : linear.dtype;
+  const Dtype dtype =
+      linear.dtype == Dtype::kFloat32 ? input.type.dtype.value_or(linear.dtype) : linear.dtype;
   ASSIGN_OR_RETURN(Tensor matrix, Tensor::Allocate(dtype, {linear.rows, linear.columns}));
   if (!transposed) {
     RETURN_IF_ERROR(reader.Read(input, matrix.values()));
     return matrix;
   }
   constexpr int64_t kBandRows = 32;
-  ASSIGN_OR_RETURN(Tensor band, Tensor::Allocate(dtype, {std::min(kBandRows, linear.columns), linear.rows}));
+  ASSIGN_OR_RETURN(Tensor band,
+                   Tensor::Allocate(dtype, {std::min(kBandRows, linear.columns), linear.rows}));
   for (int64_t first = 0; first < linear.columns; first += kBandRows) {
     const int64_t count = std::min(kBandRows, linear.columns - first);
-    RETURN_IF_ERROR(reader.Read(input, {dtype, band.values().data, count * linear.rows}, first * linear.rows));
-    (dtype == Dtype::kFloat32 ? ScatterTransposed<uint32_t> : ScatterTransposed<uint16_t>)(band, count, first, matrix);
+    RETURN_IF_ERROR(
+        reader.Read(input, {dtype, band.values().data, count * linear.rows}, first * linear.rows));
+    (dtype == Dtype::kFloat32 ? ScatterTransposed<uint32_t>
+                              : ScatterTransposed<uint16_t>)(band, count, first, matrix);
   }
   return matrix;
 }
 
-absl::Status Convert(const Conversion& conversion, const QuantizeRequest& request, WeightReader& reader,
-                     OutputFolder& output) {
+absl::Status Convert(const Conversion& conversion, const QuantizeRequest& request,
+                     WeightReader& reader, OutputFolder& output) {
   const StoredTensor& input = *conversion.input;
   if (!conversion.linear) {
     const StoredTensor& copy = conversion.outputs.front();
     RETURN_IF_ERROR(output.Seek(copy.offset));
     return reader.Copy(input, copy.type.dtype.value_or(Dtype::kUint8), output);
   }
-  ASSIGN_OR_RETURN(const Tensor matrix, ReadLinear(input, *conversion.linear, conversion.transposed, reader));
-  const CpuOptions options = {.threads = request.threads > 0 ? request.threads : AvailableThreads()};
-  const absl::StatusOr<std::vector<Tensor>> parts = QuantizeWeight(*conversion.linear, request.quant, matrix.view(), options);
+  ASSIGN_OR_RETURN(const Tensor matrix,
+                   ReadLinear(input, *conversion.linear, conversion.transposed, reader));
+  const CpuOptions options = {.threads =
+                                  request.threads > 0 ? request.threads : AvailableThreads()};
+  const absl::StatusOr<std::vector<Tensor>> parts =
+      QuantizeWeight(*conversion.linear, request.quant, matrix.view(), options);
   RETURN_IF_ERROR(WithContext(fmt::format("tensor '{}'", input.name), parts.status()));
   for (size_t i = 0; i < parts->size(); ++i) {
     RETURN_IF_ERROR(output.Seek(conversion.outputs[i].offset));
@@ -162,8 +174,8 @@ absl::Status Convert(const Conversion& conversion, const QuantizeRequest& reques
   return absl::OkStatus();
 }
 
-absl::Status Write(const SourceWeights& source, const OutputPlan& plan, const QuantizeRequest& request,
-                   WeightReader& reader, OutputFolder& output) {
+absl::Status Write(const SourceWeights& source, const OutputPlan& plan,
+                   const QuantizeRequest& request, WeightReader& reader, OutputFolder& output) {
   for (const ShardPlan& shard : plan.shards) {
     RETURN_IF_ERROR(output.AddFile(shard.name, shard.header));
     for (const Conversion& conversion : shard.conversions) {
@@ -171,7 +183,8 @@ absl::Status Write(const SourceWeights& source, const OutputPlan& plan, const Qu
     }
   }
   for (const NamedText& file : plan.texts) RETURN_IF_ERROR(output.AddFile(file.name, file.text));
-  for (const Companion& file : plan.companions) RETURN_IF_ERROR(CopyCompanion(source.folder, file, output));
+  for (const Companion& file : plan.companions)
+    RETURN_IF_ERROR(CopyCompanion(source.folder, file, output));
   return output.Commit();
 }
 
@@ -182,7 +195,8 @@ int64_t ListFiles(const OutputPlan& plan, std::vector<std::string>& names) {
     names.push_back(name);
     bytes += size;
   };
-  for (const ShardPlan& shard : plan.shards) add(shard.name, std::ssize(shard.header) + shard.data_bytes);
+  for (const ShardPlan& shard : plan.shards)
+    add(shard.name, std::ssize(shard.header) + shard.data_bytes);
   for (const NamedText& file : plan.texts) add(file.name, std::ssize(file.text));
   for (const Companion& file : plan.companions) add(file.name, file.bytes);
   return bytes;
@@ -190,13 +204,16 @@ int64_t ListFiles(const OutputPlan& plan, std::vector<std::string>& names) {
 
 }  // namespace
 
-absl::StatusOr<QuantizeResult> QuantizeCheckpoint(const Model& model, const QuantizeRequest& request,
+absl::StatusOr<QuantizeResult> QuantizeCheckpoint(const Model& model,
+                                                  const QuantizeRequest& request,
                                                   const Progress& progress) {
   ASSIGN_OR_RETURN(const Loader loader, CheckQuantizable(model, request));
   ASSIGN_OR_RETURN(const SourceWeights source, FindWeights(model));
-  ASSIGN_OR_RETURN(const Footprint footprint, ComputeFootprint(model, {.dtype = request.dtype, .quant = request.quant}));
+  ASSIGN_OR_RETURN(const Footprint footprint,
+                   ComputeFootprint(model, {.dtype = request.dtype, .quant = request.quant}));
   if (!IsCastable(footprint.dtype)) {
-    return BadInput("dtype {} cannot be written; choose bfloat16, float16 or float32", DtypeName(footprint.dtype));
+    return BadInput("dtype {} cannot be written; choose bfloat16, float16 or float32",
+                    DtypeName(footprint.dtype));
   }
   QuantizeResult result = {.output = request.output,
                            .quant = request.quant,
@@ -205,16 +222,19 @@ absl::StatusOr<QuantizeResult> QuantizeCheckpoint(const Model& model, const Quan
                            .recipe = PretrainedRecipe(loader, AbsolutePath(request.output)),
                            .notes = source.notes};
   if (!request.dtype && source.inventory->dtype != footprint.dtype) {
-    result.notes.emplace_back("What is not quantized is written as bfloat16; --dtype chooses another type.");
+    result.notes.emplace_back(
+        "What is not quantized is written as bfloat16; --dtype chooses another type.");
   }
   ASSIGN_OR_RETURN(OutputPlan plan, PlanOutput(source, request, result));
-  ASSIGN_OR_RETURN(std::string config, QuantizedConfig(model.config().value_or(NamedText()), loader, result.quant, result.dtype));
+  ASSIGN_OR_RETURN(std::string config, QuantizedConfig(model.config().value_or(NamedText()), loader,
+                                                       result.quant, result.dtype));
   plan.texts.push_back({"config.json", std::move(config)});
   const int64_t bytes = ListFiles(plan, result.files);
   if (request.dry_run) return result;
 
   ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output,
-                   OutputFolder::Create(request.output, {.force = request.force, .bytes = bytes,
+                   OutputFolder::Create(request.output, {.force = request.force,
+                                                         .bytes = bytes,
                                                          .files = std::ssize(result.files),
                                                          .inputs = source.checkpoint->files}));
   WeightReader reader(*source.checkpoint, result.input_bytes, progress);

@@ -44,7 +44,8 @@ struct QuantizeResult {
   std::vector<std::string> notes;
 };
 
-absl::StatusOr<QuantizeResult> QuantizeCheckpoint(const Model& model, const QuantizeRequest& request,
+absl::StatusOr<QuantizeResult> QuantizeCheckpoint(const Model& model,
+                                                  const QuantizeRequest& request,
                                                   const Progress& progress = {});
 
 }  // namespace blockfit

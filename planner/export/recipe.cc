@@ -16,23 +16,27 @@
 namespace blockfit {
 namespace {
 
-std::string QuantizationArgument(const Loader& loader, const DeviceMap& map, Dtype dtype, Quant quant) {
+std::string QuantizationArgument(const Loader& loader, const DeviceMap& map, Dtype dtype,
+                                 Quant quant) {
   if (quant != Quant::kInt8 && quant != Quant::kNf4) return {};
   std::string options = quant == Quant::kInt8 ? "load_in_8bit=True,"
                                               : fmt::format(R"(load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=True,
-        bnb_4bit_compute_dtype=torch.{},)", DtypeName(dtype));
+        bnb_4bit_compute_dtype=torch.{},)",
+                                                            DtypeName(dtype));
   // With this flag, what is on the host stays unquantized.
   if (map.front().device.kind == MapDevice::Kind::kGpu &&
-      std::ranges::any_of(map, [](const auto& entry) { return entry.device.kind == MapDevice::Kind::kHost; })) {
+      std::ranges::any_of(
+          map, [](const auto& entry) { return entry.device.kind == MapDevice::Kind::kHost; })) {
     options += "\n        llm_int8_enable_fp32_cpu_offload=True,";
   }
   return fmt::format(R"(    quantization_config=transformers.BitsAndBytesConfig(
         {}
         llm_int8_skip_modules={},
     ),
-)", options, loader.outer_modules());
+)",
+                     options, loader.outer_modules());
 }
 
 }  // namespace
@@ -40,7 +44,8 @@ std::string QuantizationArgument(const Loader& loader, const DeviceMap& map, Dty
 std::string PretrainedRecipe(const Loader& loader, std::string_view model) {
   return fmt::format(R"(import transformers
 
-model = transformers.{}.from_pretrained({:?}))", loader.auto_class(), model);
+model = transformers.{}.from_pretrained({:?}))",
+                     loader.auto_class(), model);
 }
 
 std::string DeviceMapRecipe(const Loader& loader, std::string_view model, const DeviceMap& map,
@@ -52,8 +57,9 @@ model = transformers.{}.from_pretrained(
     {:?},
     dtype=torch.{},
     device_map=device_map,
-{}))", DeviceMapLiteral(map), loader.auto_class(), model, DtypeName(dtype),
-       QuantizationArgument(loader, map, dtype, quant));
+{}))",
+                     DeviceMapLiteral(map), loader.auto_class(), model, DtypeName(dtype),
+                     QuantizationArgument(loader, map, dtype, quant));
 }
 
 std::string OffloadRecipe(const Loader& loader, std::string_view folder, Dtype dtype) {

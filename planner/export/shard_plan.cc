@@ -23,7 +23,8 @@ void PlaceTensors(ShardPlan& shard) {
   for (Conversion& conversion : shard.conversions) {
     for (StoredTensor& output : conversion.outputs) order.push_back(&output);
   }
-  std::ranges::stable_sort(order, std::greater(), [](const StoredTensor* tensor) { return tensor->type.block_bytes; });
+  std::ranges::stable_sort(order, std::greater(),
+                           [](const StoredTensor* tensor) { return tensor->type.block_bytes; });
   std::vector<StoredTensor> tensors;
   tensors.reserve(order.size());
   for (const StoredTensor* tensor : order) tensors.push_back(*tensor);
@@ -44,8 +45,9 @@ std::vector<ShardPlan> PlanShards(std::vector<Conversion> conversions, int64_t m
     shards.back().conversions.push_back(std::move(conversion));
   }
   for (size_t i = 0; i < shards.size(); ++i) {
-    shards[i].name = shards.size() == 1 ? "model.safetensors"
-                                        : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
+    shards[i].name = shards.size() == 1
+                         ? "model.safetensors"
+                         : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
     PlaceTensors(shards[i]);
   }
   return shards;
@@ -60,8 +62,10 @@ std::string EncodeShardIndex(const std::vector<ShardPlan>& shards) {
       for (const StoredTensor& output : conversion.outputs) files[output.name] = shard.name;
     }
   }
-  return ToJsonText({{"metadata", boost::json::object{{"total_size", total}}}, {"weight_map", std::move(files)}},
-                    /*pretty=*/true) + "\n";
+  return ToJsonText({{"metadata", boost::json::object{{"total_size", total}}},
+                     {"weight_map", std::move(files)}},
+                    /*pretty=*/true) +
+         "\n";
 }
 
 }  // namespace blockfit

@@ -61,17 +61,21 @@ absl::Status CheckRequest(const Model& model, const Loader& loader, const SpillR
     return BadInput("a size is negative");
   }
   if (request.gpu_bytes.empty() && request.host_bytes == 0) {
-    return BadInput("accelerate rejects a device map that is all on disk; give a GPU or host memory");
+    return BadInput(
+        "accelerate rejects a device map that is all on disk; give a GPU or host memory");
   }
   if (request.quant == SpillQuant::kAsStored) return absl::OkStatus();
   if (model.is_quantized()) return BadInput("transformers cannot quantize a quantized model again");
   if (loader.cannot_quantize().empty()) return absl::OkStatus();
-  return BadInput("bitsandbytes cannot run a {} model: {}", model.model_type(), loader.cannot_quantize());
+  return BadInput("bitsandbytes cannot run a {} model: {}", model.model_type(),
+                  loader.cannot_quantize());
 }
 
 absl::StatusOr<Costs> ComputeCosts(const Model& model, const SpillRequest& request, Dtype dtype) {
-  ASSIGN_OR_RETURN(const Footprint resident,
-                   ComputeFootprint(model, {.dtype = dtype, .quant = QuantOf(request.quant), .quantize_experts = false}));
+  ASSIGN_OR_RETURN(
+      const Footprint resident,
+      ComputeFootprint(
+          model, {.dtype = dtype, .quant = QuantOf(request.quant), .quantize_experts = false}));
   ASSIGN_OR_RETURN(const Footprint spilled, ComputeFootprint(model, {.dtype = dtype}));
   Costs costs = {.outer = resident.weight_bytes + resident.buffer_bytes};
   Checked sum = Checked(costs.outer) + Checked(spilled.weight_bytes + spilled.buffer_bytes) * 2;
@@ -79,10 +83,12 @@ absl::StatusOr<Costs> ComputeCosts(const Model& model, const SpillRequest& reque
     const BlockFootprint& block = resident.block(index);
     ASSIGN_OR_RETURN(const BlockCache cache, CacheOf(*block.inventory, dtype, dtype));
     const int64_t tokens = std::min(request.context, cache.window.value_or(request.context));
-    const Checked cache_bytes = (Checked(tokens) * cache.bytes_per_token + cache.state_bytes) * request.concurrency;
-    costs.blocks.push_back({.resident = block.bytes + block.buffer_bytes,
-                            .spilled = spilled.block(index).bytes + spilled.block(index).buffer_bytes,
-                            .cache = cache_bytes.ValueOr(0)});
+    const Checked cache_bytes =
+        (Checked(tokens) * cache.bytes_per_token + cache.state_bytes) * request.concurrency;
+    costs.blocks.push_back(
+        {.resident = block.bytes + block.buffer_bytes,
+         .spilled = spilled.block(index).bytes + spilled.block(index).buffer_bytes,
+         .cache = cache_bytes.ValueOr(0)});
     costs.outer -= costs.blocks.back().resident;
     sum += cache_bytes;
   }
@@ -90,7 +96,9 @@ absl::StatusOr<Costs> ComputeCosts(const Model& model, const SpillRequest& reque
   return costs;
 }
 
-int64_t Load(const SpillTier& tier) { return tier.weight_bytes + tier.cache_bytes + tier.staging_bytes; }
+int64_t Load(const SpillTier& tier) {
+  return tier.weight_bytes + tier.cache_bytes + tier.staging_bytes;
+}
 
 int End(const SpillTier& tier) { return tier.first_block + tier.blocks; }
 
@@ -100,12 +108,14 @@ int64_t LargestSpilled(std::span<const BlockCost> blocks) {
 
 // The devices that run blocks, still empty.
 std::vector<SpillTier> Runners(const SpillRequest& request) {
-  if (request.gpu_bytes.empty()) return {{.device = {Kind::kHost}, .capacity_bytes = request.host_bytes}};
+  if (request.gpu_bytes.empty())
+    return {{.device = {Kind::kHost}, .capacity_bytes = request.host_bytes}};
   std::vector<SpillTier> tiers;
   for (const int64_t bytes : request.gpu_bytes) {
     // A long double holds every 64-bit size.
     const auto usable = static_cast<int64_t>(static_cast<long double>(bytes) * request.utilization);
-    tiers.push_back({.device = {Kind::kGpu, static_cast<int>(tiers.size())}, .capacity_bytes = usable});
+    tiers.push_back(
+        {.device = {Kind::kGpu, static_cast<int>(tiers.size())}, .capacity_bytes = usable});
   }
   return tiers;
 }
@@ -139,8 +149,12 @@ std::vector<SpillTier> KeepMostBlocks(const SpillRequest& request, const Costs& 
   }
 }
 
-SpillTier FillStore(Kind kind, int64_t capacity, int64_t staging, const Costs& costs, int first_block) {
-  SpillTier tier = {.device = {kind}, .first_block = first_block, .staging_bytes = staging, .capacity_bytes = capacity};
+SpillTier FillStore(Kind kind, int64_t capacity, int64_t staging, const Costs& costs,
+                    int first_block) {
+  SpillTier tier = {.device = {kind},
+                    .first_block = first_block,
+                    .staging_bytes = staging,
+                    .capacity_bytes = capacity};
   for (const BlockCost& block : std::span(costs.blocks).subspan(first_block)) {
     if (Load(tier) + block.spilled > capacity) break;
     tier.weight_bytes += block.spilled;
@@ -156,7 +170,8 @@ void AddStores(const SpillRequest& request, const Costs& costs, std::vector<Spil
     if (End(host) < std::ssize(costs.blocks) && request.disk_bytes > 0) {
       // A block on disk passes through the host.
       const int64_t staging = LargestSpilled(std::span(costs.blocks).subspan(kept));
-      host = FillStore(Kind::kHost, request.host_bytes, std::min(staging, request.host_bytes), costs, kept);
+      host = FillStore(Kind::kHost, request.host_bytes, std::min(staging, request.host_bytes),
+                       costs, kept);
     }
     tiers.push_back(host);
   }
@@ -172,8 +187,9 @@ std::string Shortfall(const std::vector<SpillTier>& tiers, const Costs& costs) {
     return fmt::format(
         "{} offers {}, but needs {}: {} of weights outside the blocks, {} of cache and {} to run a "
         "spilled block.",
-        first.device.kind == Kind::kGpu ? "The first GPU" : "The host", FormatBytes(first.capacity_bytes),
-        FormatBytes(Load(first)), FormatBytes(first.weight_bytes), FormatBytes(first.cache_bytes),
+        first.device.kind == Kind::kGpu ? "The first GPU" : "The host",
+        FormatBytes(first.capacity_bytes), FormatBytes(Load(first)),
+        FormatBytes(first.weight_bytes), FormatBytes(first.cache_bytes),
         FormatBytes(first.staging_bytes));
   }
   const std::span<const BlockCost> homeless = std::span(costs.blocks).subspan(End(tiers.back()));
@@ -188,25 +204,30 @@ bool UsesDisk(const SpillResult& result) {
   return result.tiers.back().device.kind == Kind::kDisk && result.tiers.back().blocks > 0;
 }
 
-absl::Status CheckLoaderAccepts(const Model& model, const Loader& loader, const SpillRequest& request,
-                                const SpillResult& result) {
+absl::Status CheckLoaderAccepts(const Model& model, const Loader& loader,
+                                const SpillRequest& request, const SpillResult& result) {
   if (result.streamed_bytes == 0) return absl::OkStatus();
   if (model.is_quantized()) {
-    return BadInput("transformers cannot spill blocks that are stored quantized, and {} of them find no "
-                    "room; add GPUs, or start from the unquantized model", FormatBytes(result.streamed_bytes));
+    return BadInput(
+        "transformers cannot spill blocks that are stored quantized, and {} of them find no "
+        "room; add GPUs, or start from the unquantized model",
+        FormatBytes(result.streamed_bytes));
   }
   if (request.quant != SpillQuant::kAsStored && UsesDisk(result)) {
-    return BadInput("transformers rejects {} with blocks on disk, where {} would go; add GPU or host "
-                    "memory, or use --quant none", QuantName(QuantOf(request.quant)),
-                    FormatBytes(result.tiers.back().weight_bytes));
+    return BadInput(
+        "transformers rejects {} with blocks on disk, where {} would go; add GPU or host "
+        "memory, or use --quant none",
+        QuantName(QuantOf(request.quant)), FormatBytes(result.tiers.back().weight_bytes));
   }
   if (loader.cannot_offload().empty()) return absl::OkStatus();
-  return BadInput("accelerate cannot spill a {} model: {}", model.model_type(), loader.cannot_offload());
+  return BadInput("accelerate cannot spill a {} model: {}", model.model_type(),
+                  loader.cannot_offload());
 }
 
 DeviceMap MapOf(const Loader& loader, const std::vector<SpillTier>& tiers) {
   DeviceMap map;
-  for (const std::string& module : loader.outer_modules()) map.push_back({module, tiers.front().device});
+  for (const std::string& module : loader.outer_modules())
+    map.push_back({module, tiers.front().device});
   for (const SpillTier& tier : tiers) {
     for (int index = tier.first_block; index < End(tier); ++index) {
       map.push_back({loader.BlockModule(index), tier.device});
@@ -216,16 +237,20 @@ DeviceMap MapOf(const Loader& loader, const std::vector<SpillTier>& tiers) {
 }
 
 std::vector<std::string> Assumptions(const Inventory& inventory, const SpillRequest& request) {
-  std::vector<std::string> sentences = {fmt::format(
-      "The cache is for {} of {}.", FormatCount(request.concurrency, "sequence"), FormatCount(request.context, "token"))};
-  sentences.push_back(request.gpu_bytes.empty()
-                          ? "Activations and PyTorch itself need host memory beyond the size given."
-                          : fmt::format("Activations and the CUDA context are not modelled: {:.0f}% of each GPU is "
-                                        "left for them.", 100 * (1 - request.utilization)));
+  std::vector<std::string> sentences = {fmt::format("The cache is for {} of {}.",
+                                                    FormatCount(request.concurrency, "sequence"),
+                                                    FormatCount(request.context, "token"))};
+  sentences.push_back(
+      request.gpu_bytes.empty()
+          ? "Activations and PyTorch itself need host memory beyond the size given."
+          : fmt::format("Activations and the CUDA context are not modelled: {:.0f}% of each GPU is "
+                        "left for them.",
+                        100 * (1 - request.utilization)));
   if (request.quant == SpillQuant::kAsStored) return sentences;
   if (!request.gpu_bytes.empty()) sentences.emplace_back("Blocks in host memory stay unquantized.");
   if (HasExperts(inventory)) {
-    sentences.emplace_back("transformers 5 leaves routers and routed experts unquantized; they are sized so.");
+    sentences.emplace_back(
+        "transformers 5 leaves routers and routed experts unquantized; they are sized so.");
   }
   return sentences;
 }
@@ -249,13 +274,15 @@ absl::StatusOr<SpillResult> Spill(const Model& model, const SpillRequest& reques
   if (!result.fits) return result;
 
   result.tiers = std::move(tiers);
-  for (const BlockCost& block : std::span(costs.blocks).subspan(kept)) result.streamed_bytes += block.spilled;
+  for (const BlockCost& block : std::span(costs.blocks).subspan(kept))
+    result.streamed_bytes += block.spilled;
   RETURN_IF_ERROR(CheckLoaderAccepts(model, loader, request, result));
   result.device_map = MapOf(loader, result.tiers);
-  result.recipe = UsesDisk(result)
-                      ? OffloadRecipe(loader, kSuggestedOffloadFolder, result.dtype)
-                      : DeviceMapRecipe(loader, model.hub_id().empty() ? model.name() : model.hub_id(),
-                                        result.device_map, result.dtype, QuantOf(request.quant));
+  result.recipe =
+      UsesDisk(result)
+          ? OffloadRecipe(loader, kSuggestedOffloadFolder, result.dtype)
+          : DeviceMapRecipe(loader, model.hub_id().empty() ? model.name() : model.hub_id(),
+                            result.device_map, result.dtype, QuantOf(request.quant));
   return result;
 }
 

@@ -68,8 +68,7 @@ struct SpillResult {
   std::vector<std::string> assumptions;
 };
 
-absl::StatusOr<SpillResult> Spill(const Model& model,
-                                  const SpillRequest& request);
+absl::StatusOr<SpillResult> Spill(const Model& model, const SpillRequest& request);
 
 }  // namespace blockfit
 

@@ -67,9 +67,11 @@ bool AnyNotFinite(const Values& values) {
 absl::StatusOr<const Checkpoint*> LocalSafetensors(const Model& model) {
   const Checkpoint* checkpoint = model.checkpoint();
   if (checkpoint == nullptr || !checkpoint->local) {
-    return Error(absl::StatusCode::kFailedPrecondition,
-                 "{}: its weights are not at hand; name a folder that holds them as safetensors, or "
-                 "download them first (`hf download OWNER/NAME`)", model.name());
+    return Error(
+        absl::StatusCode::kFailedPrecondition,
+        "{}: its weights are not at hand; name a folder that holds them as safetensors, or "
+        "download them first (`hf download OWNER/NAME`)",
+        model.name());
   }
   if (checkpoint->format != CheckpointFormat::kSafetensors) {
     return BadInput("{}: a GGUF checkpoint; this needs safetensors", model.name());
@@ -86,12 +88,15 @@ absl::StatusOr<SourceWeights> FindWeights(const Model& model) {
   const Inventory& inventory = *source.inventory;
   const CheckpointMatch match = MatchCheckpoint(*source.checkpoint, inventory, /*quantized=*/false);
   if (const std::vector<std::string> differences = match.Differences(); !differences.empty()) {
-    return BadInput("{}: the checkpoint and its config disagree. {}", model.name(), absl::StrJoin(differences, " "));
+    return BadInput("{}: the checkpoint and its config disagree. {}", model.name(),
+                    absl::StrJoin(differences, " "));
   }
   if (std::ranges::count(match.roles, StoredRole::kPrediction) > 0) {
-    source.notes.emplace_back("The multi-token-prediction layers are left out: transformers does not load them.");
+    source.notes.emplace_back(
+        "The multi-token-prediction layers are left out: transformers does not load them.");
   }
-  source.folder = AbsolutePath(std::filesystem::path(source.checkpoint->files.front()).parent_path());
+  source.folder =
+      AbsolutePath(std::filesystem::path(source.checkpoint->files.front()).parent_path());
 
   const TensorFinder finder(*source.checkpoint);
   ForEachSpec(inventory, [&](const std::string& prefix, const TensorSpec& spec) {
@@ -113,9 +118,10 @@ absl::Status WeightReader::Read(const StoredTensor& tensor, Values out, int64_t 
   RETURN_IF_ERROR(ReadTensorValues(checkpoint_, tensor, out, first_value));
   if (AnyNotFinite(out)) {
     const bool cast = tensor.type.dtype != out.dtype;
-    return WithContext(checkpoint_.files[tensor.file],
-                       TensorError(tensor.name, fmt::format("has a NaN or infinite value{}{}", cast ? " as " : "",
-                                                            cast ? DtypeName(out.dtype) : "")));
+    return WithContext(
+        checkpoint_.files[tensor.file],
+        TensorError(tensor.name, fmt::format("has a NaN or infinite value{}{}", cast ? " as " : "",
+                                             cast ? DtypeName(out.dtype) : "")));
   }
   done_bytes_ += out.count / tensor.type.block_values * tensor.type.block_bytes;
   if (progress_) progress_(tensor.name, done_bytes_, total_bytes_);
@@ -123,7 +129,8 @@ absl::Status WeightReader::Read(const StoredTensor& tensor, Values out, int64_t 
 }
 
 absl::Status WeightReader::Copy(const StoredTensor& tensor, Dtype dtype, OutputFolder& output) {
-  chunk_.resize(std::max<size_t>(chunk_.size(), DtypeBytes(dtype, std::min(kChunkValues, tensor.values()))));
+  chunk_.resize(
+      std::max<size_t>(chunk_.size(), DtypeBytes(dtype, std::min(kChunkValues, tensor.values()))));
   for (int64_t done = 0; done < tensor.values(); done += kChunkValues) {
     const int64_t count = std::min(kChunkValues, tensor.values() - done);
     RETURN_IF_ERROR(Read(tensor, {dtype, chunk_.data(), count}, done));
@@ -139,7 +146,8 @@ Dtype WrittenDtype(const Weight& weight, const StoredTensor& stored, std::option
 
 std::string AbsolutePath(const std::string& path) {
   std::error_code error;
-  const std::filesystem::path absolute = std::filesystem::absolute(path.empty() ? "." : path, error);
+  const std::filesystem::path absolute =
+      std::filesystem::absolute(path.empty() ? "." : path, error);
   return error ? path : absolute.string();
 }
 

@@ -48,7 +48,8 @@ absl::Status AddConfigs(const HubRepository& repository, ModelFiles& files) {
 
 // Leaves `files` as it is if the folder has no checkpoint.
 absl::Status AddAnyCheckpoint(const Folder& folder, const std::string& choice, ModelFiles& files) {
-  if (IsCheckpointName(choice) && StaysInFolder(choice)) return AddCheckpoint(folder, choice, files);
+  if (IsCheckpointName(choice) && StaysInFolder(choice))
+    return AddCheckpoint(folder, choice, files);
   ASSIGN_OR_RETURN(const std::optional<std::string> file, FindCheckpoint(folder, choice));
   return file ? AddCheckpoint(folder, *file, files) : absl::OkStatus();
 }
@@ -60,10 +61,12 @@ bool NeedsHeaders(const absl::StatusOr<Model>& model) {
 }
 
 absl::Status NothingToLoad(const HubRepository& repository, bool offline) {
-  ASSIGN_OR_RETURN(const std::optional<NamedText> adapter, ReadText(repository, kAdapterConfigName));
+  ASSIGN_OR_RETURN(const std::optional<NamedText> adapter,
+                   ReadText(repository, kAdapterConfigName));
   if (adapter) RETURN_IF_ERROR(RefuseAdapter(*adapter));
-  return Error(absl::StatusCode::kNotFound, "{}: config.json, safetensors and GGUF files not found {}",
-               repository.name(), offline ? "in the Hub cache, and HF_HUB_OFFLINE is set" : "on the Hub");
+  return Error(absl::StatusCode::kNotFound,
+               "{}: config.json, safetensors and GGUF files not found {}", repository.name(),
+               offline ? "in the Hub cache, and HF_HUB_OFFLINE is set" : "on the Hub");
 }
 
 }  // namespace
@@ -98,7 +101,8 @@ absl::StatusOr<Model> LoadHubModel(const HubName& name, const SourceOptions& opt
     if (!NeedsHeaders(model)) return model;
   }
   RETURN_IF_ERROR(AddAnyCheckpoint(*repository, name.choice, files));
-  if (files.checkpoint == nullptr && !files.config) return NothingToLoad(*repository, settings.offline);
+  if (files.checkpoint == nullptr && !files.config)
+    return NothingToLoad(*repository, settings.offline);
   return AssembleModel(std::move(files));
 }
 

@@ -47,7 +47,8 @@ absl::StatusOr<std::optional<NamedText>> ReadText(const Folder& folder, std::str
   ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> source, folder.Open(file));
   if (source == nullptr) return std::nullopt;
   if (source->size() > kMaxConfigBytes) {
-    return BadInput("{}: larger than the limit of {}", source->name(), FormatBytes(kMaxConfigBytes));
+    return BadInput("{}: larger than the limit of {}", source->name(),
+                    FormatBytes(kMaxConfigBytes));
   }
   ASSIGN_OR_RETURN(std::string text, source->Read(0, source->size()));
   return NamedText{source->name(), std::move(text)};
@@ -55,7 +56,8 @@ absl::StatusOr<std::optional<NamedText>> ReadText(const Folder& folder, std::str
 
 absl::StatusOr<std::optional<NamedText>> ReadQuantConfig(const Folder& folder) {
   // ModelOpt's, AutoGPTQ's and AutoAWQ's.
-  for (const std::string_view file : {kModelOptConfigName, {"quantize_config.json"}, {"quant_config.json"}}) {
+  for (const std::string_view file :
+       {kModelOptConfigName, {"quantize_config.json"}, {"quant_config.json"}}) {
     ASSIGN_OR_RETURN(std::optional<NamedText> text, ReadText(folder, file));
     if (text) return text;
   }
@@ -77,8 +79,9 @@ absl::Status RefuseAdapter(const NamedText& config) {
   ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(config.text, config.name));
   if (document.root()["model_type"].present()) return absl::OkStatus();
   const std::string_view base = document.root()["base_model_name_or_path"].String().value_or("");
-  return BadInput("{}: the config of a PEFT adapter, not of a model; name its base model instead{}{}",
-                  config.name, base.empty() ? "" : ": ", Abbreviate(base));
+  return BadInput(
+      "{}: the config of a PEFT adapter, not of a model; name its base model instead{}{}",
+      config.name, base.empty() ? "" : ": ", Abbreviate(base));
 }
 
 absl::StatusOr<Model> AssembleModel(ModelFiles files) {

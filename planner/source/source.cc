@@ -105,7 +105,8 @@ absl::StatusOr<Model> LoadStream(const std::string& path, ModelFiles files) {
 }
 
 bool IsConfigText(std::string_view model) {
-  return absl::StripLeadingAsciiWhitespace(absl::StripPrefix(model, "\xEF\xBB\xBF")).starts_with('{');
+  return absl::StripLeadingAsciiWhitespace(absl::StripPrefix(model, "\xEF\xBB\xBF"))
+      .starts_with('{');
 }
 
 bool LooksLikeFileName(std::string_view model) {
@@ -119,10 +120,11 @@ absl::Status UnknownModel(std::string_view model, const SourcePolicy& policy) {
   std::vector<std::string_view> presets;
   for (const Preset& preset : Presets()) presets.push_back(preset.name);
   const std::optional<std::string_view> nearest = NearestName(model, presets);
-  return Error(absl::StatusCode::kNotFound, "unknown model '{}': not a preset{}{}; {}", Abbreviate(model),
-               policy.local_files ? ", nor a file or folder" : "",
-               policy.hub ? ", nor a Hub id (owner/name)" : "",
-               nearest ? fmt::format("did you mean '{}'?", *nearest) : "`blockfit list` shows the presets");
+  return Error(
+      absl::StatusCode::kNotFound, "unknown model '{}': not a preset{}{}; {}", Abbreviate(model),
+      policy.local_files ? ", nor a file or folder" : "",
+      policy.hub ? ", nor a Hub id (owner/name)" : "",
+      nearest ? fmt::format("did you mean '{}'?", *nearest) : "`blockfit list` shows the presets");
 }
 
 fs::file_type TypeOf(std::string_view path, const SourcePolicy& policy) {
@@ -145,15 +147,18 @@ absl::StatusOr<Model> LoadModel(std::string_view model, const SourceOptions& opt
   const bool text = IsConfigText(model);
   const std::optional<Preset> preset = text ? std::nullopt : FindPreset(model);
   const fs::file_type type = text || preset ? fs::file_type::not_found : TypeOf(model, policy);
-  const std::optional<HubName> hub = type == fs::file_type::not_found ? ParseHubName(model) : std::nullopt;
+  const std::optional<HubName> hub =
+      type == fs::file_type::not_found ? ParseHubName(model) : std::nullopt;
   if (!text) files.name = model;
   if (hub && !LooksLikeFileName(hub->id)) {
     if (!policy.hub) return Forbidden("a Hub id or a path");
     return LoadHubModel(*hub, options, std::move(files));
   }
-  if (!options.revision.empty()) return BadInput("--revision applies only to a Hub id (owner/name)");
+  if (!options.revision.empty())
+    return BadInput("--revision applies only to a Hub id (owner/name)");
   if (text) return LoadText("config", std::string(model), std::move(files));
-  if (preset) return LoadText(std::string(preset->name), std::string(preset->config), std::move(files));
+  if (preset)
+    return LoadText(std::string(preset->name), std::string(preset->config), std::move(files));
   if (model == "-") {
     return policy.standard_input ? LoadStream("-", std::move(files)) : Forbidden("standard input");
   }

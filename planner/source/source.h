@@ -42,8 +42,7 @@ struct SourceOptions {
 //   PATH             a config file, or a checkpoint folder or file
 //   owner/name       a Hub id; `owner/name:Q4_K_M` chooses among GGUF files
 // Only a checkpoint's headers are read. ReadTensorValues reads its weights.
-absl::StatusOr<Model> LoadModel(std::string_view model,
-                                const SourceOptions& options = {});
+absl::StatusOr<Model> LoadModel(std::string_view model, const SourceOptions& options = {});
 
 }  // namespace blockfit
 

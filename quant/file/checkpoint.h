@@ -27,9 +27,7 @@ struct StoredTensor {
   int32_t file = 0;    // An index into Checkpoint::files.
 
   // The product of `shape`.
-  [[nodiscard]] int64_t values() const {
-    return bytes / type.block_bytes * type.block_values;
-  }
+  [[nodiscard]] int64_t values() const { return bytes / type.block_bytes * type.block_values; }
 };
 
 struct Checkpoint {

@@ -41,12 +41,13 @@ class Cursor {
   // Valid until the next call.
   absl::StatusOr<std::string_view> Take(uint64_t count) {
     if (std::cmp_greater(count, kMaxHeaderBytes - position_)) {
-      return Malformed(BadInput("the header is larger than the limit of {} MB",
-                                kMaxHeaderBytes / 1'000'000));
+      return Malformed(
+          BadInput("the header is larger than the limit of {} MB", kMaxHeaderBytes / 1'000'000));
     }
     const auto length = static_cast<int64_t>(count);
     if (position_ + length > window_start_ + std::ssize(window_)) RETURN_IF_ERROR(Refill(length));
-    const std::string_view taken = std::string_view(window_).substr(position_ - window_start_, count);
+    const std::string_view taken =
+        std::string_view(window_).substr(position_ - window_start_, count);
     position_ += length;
     return taken;
   }
@@ -71,7 +72,8 @@ class Cursor {
 
  private:
   absl::Status Refill(int64_t needed) {
-    const int64_t ahead = std::min(std::clamp(position_, 64 * kKiB, 8 * kMiB), file_.size() - position_);
+    const int64_t ahead =
+        std::min(std::clamp(position_, 64 * kKiB, 8 * kMiB), file_.size() - position_);
     ASSIGN_OR_RETURN(window_, file_.Read(position_, std::max(needed, ahead)));
     window_start_ = position_;
     return absl::OkStatus();
@@ -105,8 +107,8 @@ constexpr ValueType kNumber = {sizeof(Number), NumberText<Number>};
 // By their number in the file. Type 7 is a boolean.
 constexpr uint32_t kArrayType = 9;
 constexpr std::array<ValueType, 13> kValueTypes = {
-    kNumber<uint8_t>,  kNumber<int8_t>,         kNumber<uint16_t>,     kNumber<int16_t>,
-    kNumber<uint32_t>, kNumber<int32_t>,        kNumber<float>,        kNumber<uint8_t>,
+    kNumber<uint8_t>,         kNumber<int8_t>,       kNumber<uint16_t>, kNumber<int16_t>,
+    kNumber<uint32_t>,        kNumber<int32_t>,      kNumber<float>,    kNumber<uint8_t>,
     ValueType{0, StringText}, ValueType{0, nullptr}, kNumber<uint64_t>, kNumber<int64_t>,
     kNumber<double>};
 
@@ -119,8 +121,8 @@ absl::StatusOr<uint32_t> NextValueType(Cursor& cursor, std::string_view key) {
 absl::Status SkipArray(Cursor& cursor, std::string_view key) {
   ASSIGN_OR_RETURN(const uint32_t type, NextValueType(cursor, key));
   if (type == kArrayType) {
-    return cursor.Malformed(BadInput("metadata '{}' nests arrays, which llama.cpp does not load",
-                                     Abbreviate(key)));
+    return cursor.Malformed(
+        BadInput("metadata '{}' nests arrays, which llama.cpp does not load", Abbreviate(key)));
   }
   ASSIGN_OR_RETURN(const uint64_t count, cursor.Next<uint64_t>());
   if (const uint64_t width = kValueTypes[type].bytes; width > 0) {
@@ -188,7 +190,8 @@ absl::Status LocateData(Checkpoint& file, int64_t header_bytes, int64_t file_siz
   const int64_t data_start = RoundUp(header_bytes, int64_t{alignment});
   for (StoredTensor& tensor : file.tensors) {
     const Checked offset = Checked(data_start) + tensor.offset;
-    if (tensor.offset < 0 || offset.overflowed()) return TensorError(tensor.name, "its offset overflows");
+    if (tensor.offset < 0 || offset.overflowed())
+      return TensorError(tensor.name, "its offset overflows");
     tensor.offset = offset.ValueOr(0);
   }
   return SortAndCheckExtents(file, file_size);

@@ -41,7 +41,8 @@ absl::Status SortAndCheckExtents(Checkpoint& file, int64_t file_size) {
   const auto extent = [](const StoredTensor& tensor) {
     return std::pair(tensor.offset, tensor.bytes);
   };
-  if (!std::ranges::is_sorted(file.tensors, {}, extent)) std::ranges::sort(file.tensors, {}, extent);
+  if (!std::ranges::is_sorted(file.tensors, {}, extent))
+    std::ranges::sort(file.tensors, {}, extent);
 
   const StoredTensor* previous = nullptr;
   for (const StoredTensor& tensor : file.tensors) {
@@ -50,8 +51,9 @@ absl::Status SortAndCheckExtents(Checkpoint& file, int64_t file_size) {
                       Abbreviate(tensor.name));
     }
     if (tensor.offset > file_size - tensor.bytes) {
-      return BadInput("truncated: the file ends after {}, before tensor '{}' does; download it again",
-                      FormatCount(file_size, "byte"), Abbreviate(tensor.name));
+      return BadInput(
+          "truncated: the file ends after {}, before tensor '{}' does; download it again",
+          FormatCount(file_size, "byte"), Abbreviate(tensor.name));
     }
     previous = &tensor;
   }
@@ -65,10 +67,11 @@ absl::Status CheckNamesAndSums(const Checkpoint& checkpoint) {
   for (const StoredTensor& tensor : checkpoint.tensors) {
     const auto [first, fresh] = file_of.emplace(tensor.name, tensor.file);
     if (!fresh) {
-      return WithContext(checkpoint.files[tensor.file],
-                         TensorError(tensor.name, first->second == tensor.file
-                                                      ? "listed twice"
-                                                      : "also in " + checkpoint.files[first->second]));
+      return WithContext(
+          checkpoint.files[tensor.file],
+          TensorError(tensor.name, first->second == tensor.file
+                                       ? "listed twice"
+                                       : "also in " + checkpoint.files[first->second]));
     }
     sum += std::max(tensor.bytes, tensor.values());
   }

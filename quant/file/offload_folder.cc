@@ -69,7 +69,8 @@ absl::StatusOr<OffloadEntry> ReadDataEntry(std::string_view name, const JsonNode
   if (!StaysInFolder(name)) {
     return WithContext(node.file(), TensorError(name, "its .dat file would be outside the folder"));
   }
-  OffloadEntry entry = {.name = std::string(name), .path = folder / absl::StrCat(name, kDataEnding)};
+  OffloadEntry entry = {.name = std::string(name),
+                        .path = folder / absl::StrCat(name, kDataEnding)};
   ASSIGN_OR_RETURN(entry.dtype, ReadDtype(node["dtype"]));
   ASSIGN_OR_RETURN(entry.shape, ReadShape(node["shape"]));
   const absl::StatusOr<int64_t> count = ElementCount(entry.shape);
@@ -96,7 +97,8 @@ class HeaderCache {
       for (const StoredTensor& tensor : header.tensors) file->second.emplace(tensor.name, tensor);
     }
     const auto tensor = file->second.find(name);
-    if (tensor == file->second.end()) return WithContext(path, TensorError(name, "not in the file"));
+    if (tensor == file->second.end())
+      return WithContext(path, TensorError(name, "not in the file"));
     return &tensor->second;
   }
 
@@ -152,15 +154,17 @@ absl::StatusOr<Tensor> LoadOffloadEntry(const OffloadEntry& entry) {
 absl::StatusOr<std::string> OffloadFileName(std::string_view tensor_name) {
   std::string file = absl::StrCat(tensor_name, kDataEnding);
   if (StaysInFolder(file) && !absl::StrContains(file, '/') && ValidUtf8(file) == file) return file;
-  return TensorError(tensor_name, "the name must be UTF-8 and have no slash, or its .dat file "
-                                  "could be outside the folder");
+  return TensorError(tensor_name,
+                     "the name must be UTF-8 and have no slash, or its .dat file "
+                     "could be outside the folder");
 }
 
 absl::StatusOr<std::string> EncodeOffloadIndex(std::span<const OffloadEntry> entries) {
   boost::json::object index;
   for (const OffloadEntry& entry : entries) {
     if (!IsOffloadable(entry.dtype)) {
-      return TensorError(entry.name, fmt::format("accelerate cannot offload {}", DtypeName(entry.dtype)));
+      return TensorError(entry.name,
+                         fmt::format("accelerate cannot offload {}", DtypeName(entry.dtype)));
     }
     if (index.contains(entry.name)) return TensorError(entry.name, "listed twice");
     index[entry.name] = {{"dtype", DtypeName(entry.dtype)},
@@ -182,12 +186,14 @@ absl::Status SaveOffloadFolder(const std::string& folder, std::span<const NamedT
   ASSIGN_OR_RETURN(const std::string index, EncodeOffloadIndex(entries));
   options.bytes += std::ssize(index);
 
-  ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output, OutputFolder::Create(folder, options));
+  ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output,
+                   OutputFolder::Create(folder, options));
   for (size_t i = 0; i < tensors.size(); ++i) {
     const std::span<const uint8_t> bytes = tensors[i].tensor.bytes();
     RETURN_IF_ERROR(output->BeginFile(entries[i].path));
     // accelerate maps each file, and an empty one cannot be mapped.
-    RETURN_IF_ERROR(bytes.empty() ? output->Append(std::string_view("\0", 1)) : output->Append(bytes));
+    RETURN_IF_ERROR(bytes.empty() ? output->Append(std::string_view("\0", 1))
+                                  : output->Append(bytes));
   }
   RETURN_IF_ERROR(output->AddFile(std::string(kOffloadIndexName), index));
   return output->Commit();

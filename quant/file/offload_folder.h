@@ -33,12 +33,11 @@ struct OffloadEntry {
 };
 
 // The entries in the index's order. Each file's size has been checked.
-absl::StatusOr<std::vector<OffloadEntry>> ReadOffloadFolder(
-    const std::string& folder);
+absl::StatusOr<std::vector<OffloadEntry>> ReadOffloadFolder(const std::string& folder);
 
 // The same for an index that is already in memory.
-absl::StatusOr<std::vector<OffloadEntry>> ParseOffloadIndex(
-    std::string_view index, const std::string& folder);
+absl::StatusOr<std::vector<OffloadEntry>> ParseOffloadIndex(std::string_view index,
+                                                            const std::string& folder);
 
 absl::StatusOr<Tensor> LoadOffloadEntry(const OffloadEntry& entry);
 
@@ -49,8 +48,7 @@ struct NamedTensorView {
 
 // Writes every bit of the tensors; the folder appears whole or not at all. One
 // that already holds files is AlreadyExists, unless `force` replaces it.
-absl::Status SaveOffloadFolder(const std::string& folder,
-                               std::span<const NamedTensorView> tensors,
+absl::Status SaveOffloadFolder(const std::string& folder, std::span<const NamedTensorView> tensors,
                                bool force = false);
 
 // The two parts of the format, for writers that stream their tensors.
@@ -59,8 +57,7 @@ absl::Status SaveOffloadFolder(const std::string& folder,
 absl::StatusOr<std::string> OffloadFileName(std::string_view tensor_name);
 
 // The text of index.json. It uses only each entry's name, dtype and shape.
-absl::StatusOr<std::string> EncodeOffloadIndex(
-    std::span<const OffloadEntry> entries);
+absl::StatusOr<std::string> EncodeOffloadIndex(std::span<const OffloadEntry> entries);
 
 }  // namespace blockfit
 

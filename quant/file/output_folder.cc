@@ -68,7 +68,8 @@ absl::Status CheckHoldsNoInput(const fs::path& target, const std::vector<std::st
     ASSIGN_OR_RETURN(const fs::path folder, Resolve(fs::path(".") / input.parent_path()));
     for (const fs::path& place : {file, folder}) {
       if (std::ranges::mismatch(target, place).in1 == target.end()) {
-        return BadInput("{} holds the input {}; name another folder", target.string(), input.string());
+        return BadInput("{} holds the input {}; name another folder", target.string(),
+                        input.string());
       }
     }
   }
@@ -82,7 +83,8 @@ absl::Status CheckReplaceable(const fs::path& target, const OutputOptions& optio
     return errno == ENOENT ? absl::OkStatus() : FileError(target.string(), errno);
   }
   if (!S_ISDIR(own.st_mode)) {
-    return Error(absl::StatusCode::kAlreadyExists, "{} exists and is not a folder", target.string());
+    return Error(absl::StatusCode::kAlreadyExists, "{} exists and is not a folder",
+                 target.string());
   }
   RETURN_IF_ERROR(CheckHoldsNoInput(target, options.inputs));
   ASSIGN_OR_RETURN(const std::vector<fs::directory_entry> entries, Entries(target));
@@ -202,7 +204,8 @@ absl::Status OutputFolder::AddFile(const std::string& name, std::string_view tex
 
 absl::Status OutputFolder::EndFile() {
   if (file_ < 0) return absl::OkStatus();
-  if (fsync(file_) != 0 || close(std::exchange(file_, -1)) != 0) return FileError(file_name_, errno);
+  if (fsync(file_) != 0 || close(std::exchange(file_, -1)) != 0)
+    return FileError(file_name_, errno);
   return absl::OkStatus();
 }
 
@@ -214,7 +217,8 @@ absl::Status OutputFolder::Commit() {
     owns_draft_ = false;
     return absl::OkStatus();
   }
-  const int error = force_ && (errno == ENOTEMPTY || errno == EEXIST) ? Swap(draft_, target_) : errno;
+  const int error =
+      force_ && (errno == ENOTEMPTY || errno == EEXIST) ? Swap(draft_, target_) : errno;
   return error == 0 ? absl::OkStatus() : FileError(target_, error);
 }
 

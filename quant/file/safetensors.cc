@@ -41,14 +41,16 @@ constexpr std::string_view kMetadataKey = "__metadata__";
 
 using Kind = JsonEvent::Kind;
 
-// Gathers tensors from the events of {"NAME": {"dtype": ..., "shape": [...], "data_offsets": [...]}}.
+// Gathers tensors from the events of {"NAME": {"dtype": ..., "shape": [...], "data_offsets":
+// [...]}}.
 class HeaderBuilder {
  public:
   HeaderBuilder(Checkpoint& file, int64_t data_start) : file_(file), data_start_(data_start) {}
 
   absl::Status Visit(const JsonEvent& event) {
     if (event.path.empty()) {
-      return event.kind == Kind::kObject ? absl::OkStatus() : BadInput("the header is not an object");
+      return event.kind == Kind::kObject ? absl::OkStatus()
+                                         : BadInput("the header is not an object");
     }
     if (event.path[0] == kMetadataKey) return VisitMetadata(event);
     if (event.path.size() > 1) return VisitField(event);
@@ -67,9 +69,9 @@ class HeaderBuilder {
     if (!bytes.ok()) return TensorError(draft.name, bytes.status().message());
     const int64_t span = draft.offsets[1] - draft.offsets[0];
     if (span != *bytes) {
-      return TensorError(draft.name, fmt::format("{} [{}] takes {} bytes, but its data_offsets span {}",
-                                                 draft.type->name, fmt::join(draft.shape, ", "),
-                                                 *bytes, span));
+      return TensorError(draft.name,
+                         fmt::format("{} [{}] takes {} bytes, but its data_offsets span {}",
+                                     draft.type->name, fmt::join(draft.shape, ", "), *bytes, span));
     }
     const Checked offset = Checked(data_start_) + draft.offsets[0];
     if (offset.overflowed()) return TensorError(draft.name, "its data_offsets overflow");

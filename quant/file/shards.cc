@@ -62,7 +62,8 @@ struct ShardName {
 std::optional<ShardName> ParseShardName(std::string_view file) {
   const size_t of = file.rfind("-of-");
   const size_t dot = file.rfind('.');
-  if (of == std::string_view::npos || dot == std::string_view::npos || dot < of) return std::nullopt;
+  if (of == std::string_view::npos || dot == std::string_view::npos || dot < of)
+    return std::nullopt;
   const size_t dash = file.substr(0, of).rfind('-');
   uint32_t number = 0;
   uint32_t count = 0;
@@ -110,7 +111,8 @@ std::vector<absl::StatusOr<Checkpoint>> ReadEachShard(const Folder& folder,
       }
     }
   };
-  std::vector<std::jthread> readers(folder.local() ? 0 : std::min(files.size(), kRemoteReaders) - 1);
+  std::vector<std::jthread> readers(folder.local() ? 0
+                                                   : std::min(files.size(), kRemoteReaders) - 1);
   for (std::jthread& reader : readers) reader = std::jthread(work);
   work();
   readers.clear();
@@ -154,7 +156,8 @@ absl::StatusOr<ShardIndex> ParseIndex(std::string_view bytes) {
       if (!StaysInFolder(event.text)) {
         return TensorError(event.path[1],
                            fmt::format("its shard '{}' must be a file name that does not reach "
-                                       "outside the checkpoint's folder", Abbreviate(event.text)));
+                                       "outside the checkpoint's folder",
+                                       Abbreviate(event.text)));
       }
       index.files.emplace(event.text);
       RETURN_IF_ERROR(CheckShardCount(index.files.size()));
@@ -186,7 +189,8 @@ absl::StatusOr<Checkpoint> ReadIndexed(const Folder& folder, ByteSource& file,
   for (const StoredTensor& tensor : checkpoint.tensors) stored.insert(tensor.name);
   for (const std::string& name : index->tensors) {
     if (!stored.contains(name)) {
-      return WithContext(file.name(), TensorError(name, "in the index, but missing from the shards"));
+      return WithContext(file.name(),
+                         TensorError(name, "in the index, but missing from the shards"));
     }
   }
   return checkpoint;
@@ -211,8 +215,10 @@ absl::Status CheckSplitIsWhole(const Checkpoint& checkpoint) {
       parts <= checkpoint.files.size()) {
     return absl::OkStatus();
   }
-  return BadInput("{}: one of {} shards, and the others are missing: their names must end like "
-                  "-00001-of-{:05}.gguf", checkpoint.files.front(), parts, parts);
+  return BadInput(
+      "{}: one of {} shards, and the others are missing: their names must end like "
+      "-00001-of-{:05}.gguf",
+      checkpoint.files.front(), parts, parts);
 }
 
 absl::StatusOr<Checkpoint> ReadAnyFiles(const Folder& folder, std::string_view file) {
@@ -230,13 +236,15 @@ absl::StatusOr<Checkpoint> ReadAnyFiles(const Folder& folder, std::string_view f
 // Whether `choice` is the file's name, or stands in it between separators.
 bool NameHasPart(std::string_view file, std::string_view choice) {
   const auto parts = [](std::string_view name) {
-    return absl::StrCat("-", absl::StrReplaceAll(absl::AsciiStrToLower(name), {{".", "-"}, {"/", "-"}}), "-");
+    return absl::StrCat(
+        "-", absl::StrReplaceAll(absl::AsciiStrToLower(name), {{".", "-"}, {"/", "-"}}), "-");
   };
   return absl::StrContains(parts(file), parts(choice));
 }
 
 // One file for each checkpoint among `files`.
-std::vector<std::string> Candidates(const std::vector<std::string>& files, std::string_view choice) {
+std::vector<std::string> Candidates(const std::vector<std::string>& files,
+                                    std::string_view choice) {
   std::vector<std::string> candidates;
   absl::flat_hash_set<std::string> sharded;
   for (const std::string& file : files) {

@@ -36,8 +36,7 @@ std::optional<StoredType> GgmlType(uint32_t id);
 
 // The bytes of a tensor. Fails on a negative dimension, on overflow, and if the
 // values do not fill whole blocks.
-absl::StatusOr<int64_t> StoredBytes(StoredType type,
-                                    absl::Span<const int64_t> shape);
+absl::StatusOr<int64_t> StoredBytes(StoredType type, absl::Span<const int64_t> shape);
 
 }  // namespace blockfit
 

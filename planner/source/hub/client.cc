@@ -80,13 +80,15 @@ std::string Quote(const HubSettings& settings, std::string_view text) {
                                           : absl::StrReplaceAll(text, {{settings.token, "***"}}));
 }
 
-absl::StatusOr<HttpResponse> GetWithRetries(const HubSettings& settings, const HttpRequest& request) {
+absl::StatusOr<HttpResponse> GetWithRetries(const HubSettings& settings,
+                                            const HttpRequest& request) {
   ASSIGN_OR_RETURN(void* const get, LoadPlugin(kHttpPlugin, kHttpGetSymbol));
   for (int retry = 0;; ++retry) {
     HttpResponse response;
     reinterpret_cast<HttpGet*>(get)(request, response);
     if (response.outcome == Outcome::kTimedOut) {
-      return Error(Code::kDeadlineExceeded, "{} timed out after {} s; HF_HUB_DOWNLOAD_TIMEOUT sets that limit",
+      return Error(Code::kDeadlineExceeded,
+                   "{} timed out after {} s; HF_HUB_DOWNLOAD_TIMEOUT sets that limit",
                    Quote(settings, Host(request.url)), request.timeout_seconds);
     }
     if (response.outcome == Outcome::kFailed) {
@@ -114,7 +116,8 @@ absl::Status Refusal(const HubSettings& settings, const HttpResponse& response) 
     return Error(Code::kPermissionDenied, "the Hub has disabled this repository");
   }
   if (message == "Invalid credentials in Authorization header") {
-    return Error(Code::kPermissionDenied, "the Hub rejects the token; check HF_TOKEN, or log in again");
+    return Error(Code::kPermissionDenied,
+                 "the Hub rejects the token; check HF_TOKEN, or log in again");
   }
   if (code == "RepoNotFound" || response.status == 401) {
     return Error(Code::kNotFound, "repository not found on the Hub; if it is private, {}",
@@ -122,7 +125,8 @@ absl::Status Refusal(const HubSettings& settings, const HttpResponse& response) 
   }
   if (response.status == 429) {
     const std::optional<int64_t> wait = SecondsToWait(response);
-    return Error(Code::kResourceExhausted, "the Hub's rate limit is reached (HTTP 429); try again {}{}",
+    return Error(Code::kResourceExhausted,
+                 "the Hub's rate limit is reached (HTTP 429); try again {}{}",
                  wait ? fmt::format("in {} s", *wait) : "later",
                  anonymous ? ", or set HF_TOKEN for a higher limit" : "");
   }
@@ -132,8 +136,8 @@ absl::Status Refusal(const HubSettings& settings, const HttpResponse& response) 
 }
 
 // Follows redirects. None if the file does not exist.
-absl::StatusOr<std::optional<HttpResponse>> Fetch(const HubSettings& settings, std::string_view path,
-                                                  HttpRequest request) {
+absl::StatusOr<std::optional<HttpResponse>> Fetch(const HubSettings& settings,
+                                                  std::string_view path, HttpRequest request) {
   request.url = absl::StrCat(settings.endpoint, path);
   request.timeout_seconds = settings.timeout_seconds;
   request.headers.push_back(absl::StrCat("User-Agent: blockfit/", kVersion));
@@ -173,10 +177,11 @@ absl::StatusOr<std::optional<HubBytes>> HubGetRange(const HubSettings& settings,
                                                     std::string_view path, int64_t offset,
                                                     int64_t length) {
   // A server that ignores the range sends the file from its start, and is cut off after the range.
-  ASSIGN_OR_RETURN(std::optional<HttpResponse> response,
-                   Fetch(settings, path,
-                         {.headers = {fmt::format("Range: bytes={}-{}", offset, offset + length - 1)},
-                          .max_body_bytes = offset + length}));
+  ASSIGN_OR_RETURN(
+      std::optional<HttpResponse> response,
+      Fetch(settings, path,
+            {.headers = {fmt::format("Range: bytes={}-{}", offset, offset + length - 1)},
+             .max_body_bytes = offset + length}));
   if (!response) return std::nullopt;
   const std::string_view range = Header(*response, "content-range");
   std::optional<int64_t> size = NumberAfter(range, "/");
@@ -188,7 +193,8 @@ absl::StatusOr<std::optional<HubBytes>> HubGetRange(const HubSettings& settings,
                ? std::ssize(response->body)
                : NumberAfter(Header(*response, "content-length"), "");
   }
-  if (!size) return Error(Code::kUnavailable, "the server neither honours ranges nor gives the file's size");
+  if (!size)
+    return Error(Code::kUnavailable, "the server neither honours ranges nor gives the file's size");
   const int64_t end = std::min(offset + length, *size);
   if (!start || *start > offset || end < offset || *start + std::ssize(response->body) < end) {
     return Error(Code::kUnavailable, "the server sent another range than was asked for");
@@ -198,7 +204,8 @@ absl::StatusOr<std::optional<HubBytes>> HubGetRange(const HubSettings& settings,
 
 absl::StatusOr<std::optional<std::string>> HubGet(const HubSettings& settings,
                                                   std::string_view path, int64_t limit) {
-  ASSIGN_OR_RETURN(std::optional<HttpResponse> response, Fetch(settings, path, {.max_body_bytes = limit}));
+  ASSIGN_OR_RETURN(std::optional<HttpResponse> response,
+                   Fetch(settings, path, {.max_body_bytes = limit}));
   if (!response) return std::nullopt;
   if (response->status != 200) return Refusal(settings, *response);
   if (response->outcome == Outcome::kStoppedEarly) {
@@ -210,7 +217,8 @@ absl::StatusOr<std::optional<std::string>> HubGet(const HubSettings& settings,
 std::string PercentEncode(std::string_view text, std::string_view keep) {
   std::string encoded;
   for (const char letter : text) {
-    if (absl::ascii_isalnum(letter) || absl::StrContains("-._~", letter) || absl::StrContains(keep, letter)) {
+    if (absl::ascii_isalnum(letter) || absl::StrContains("-._~", letter) ||
+        absl::StrContains(keep, letter)) {
       encoded += letter;
     } else {
       encoded += fmt::format("%{:02X}", static_cast<unsigned char>(letter));

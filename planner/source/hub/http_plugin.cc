@@ -95,7 +95,8 @@ void Collect(CURL* curl, HttpResponse& response) {
   if (curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status) == CURLE_OK) {
     response.status = static_cast<int>(status);
   }
-  if (curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect) == CURLE_OK && redirect != nullptr) {
+  if (curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect) == CURLE_OK &&
+      redirect != nullptr) {
     response.redirect = redirect;
   }
   curl_header* header = nullptr;

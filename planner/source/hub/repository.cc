@@ -75,16 +75,18 @@ class RemoteFile final : public ByteSource {
 bool IsIdPart(std::string_view part) {
   constexpr size_t kLongest = 96;
   const auto in_word = [](char letter) { return absl::ascii_isalnum(letter) || letter == '_'; };
-  return !part.empty() && part.size() <= kLongest && in_word(part.front()) && in_word(part.back()) &&
-         std::ranges::all_of(part, [&](char letter) { return in_word(letter) || letter == '-' || letter == '.'; });
+  return !part.empty() && part.size() <= kLongest && in_word(part.front()) &&
+         in_word(part.back()) && std::ranges::all_of(part, [&](char letter) {
+           return in_word(letter) || letter == '-' || letter == '.';
+         });
 }
 
 }  // namespace
 
 bool IsHubId(std::string_view id) {
   const std::vector<std::string_view> parts = absl::StrSplit(id, '/');
-  return parts.size() == 2 && std::ranges::all_of(parts, IsIdPart) && !absl::StrContains(id, "--") &&
-         !absl::StrContains(id, "..") && !id.ends_with(".git");
+  return parts.size() == 2 && std::ranges::all_of(parts, IsIdPart) &&
+         !absl::StrContains(id, "--") && !absl::StrContains(id, "..") && !id.ends_with(".git");
 }
 
 absl::StatusOr<std::unique_ptr<HubRepository>> HubRepository::Create(HubSettings settings,
@@ -94,18 +96,21 @@ absl::StatusOr<std::unique_ptr<HubRepository>> HubRepository::Create(HubSettings
   if (!StaysInFolder(revision)) {
     return BadInput("revision '{}' is not a branch, tag or commit", Abbreviate(revision));
   }
-  return absl::WrapUnique(new HubRepository(std::move(settings), std::move(id), std::move(revision)));
+  return absl::WrapUnique(
+      new HubRepository(std::move(settings), std::move(id), std::move(revision)));
 }
 
 HubRepository::HubRepository(HubSettings settings, std::string id, std::string revision)
     : settings_(std::move(settings)), id_(std::move(id)), revision_(std::move(revision)) {
-  const fs::path root = fs::path(settings_.cache) / ("models--" + absl::StrReplaceAll(id_, {{"/", "--"}}));
+  const fs::path root =
+      fs::path(settings_.cache) / ("models--" + absl::StrReplaceAll(id_, {{"/", "--"}}));
   std::string commit = ReadFile(root / "refs" / revision_).value_or(revision_);
   absl::StripAsciiWhitespace(&commit);
   if (!StaysInFolder(commit)) return;
   absent_files_ = root / ".no_exist" / commit;
   const fs::path snapshot = root / "snapshots" / commit;
-  if (std::error_code ignored; fs::is_directory(snapshot, ignored)) snapshot_ = OpenFolder(snapshot);
+  if (std::error_code ignored; fs::is_directory(snapshot, ignored))
+    snapshot_ = OpenFolder(snapshot);
 }
 
 std::string HubRepository::name() const {
@@ -113,7 +118,8 @@ std::string HubRepository::name() const {
 }
 
 std::string HubRepository::UrlPath(std::string_view file) const {
-  return absl::StrCat("/", id_, "/resolve/", PercentEncode(revision_), "/", PercentEncode(file, "/"));
+  return absl::StrCat("/", id_, "/resolve/", PercentEncode(revision_), "/",
+                      PercentEncode(file, "/"));
 }
 
 absl::StatusOr<bool> HubRepository::WorthAsking(std::string_view file) const {
@@ -121,8 +127,8 @@ absl::StatusOr<bool> HubRepository::WorthAsking(std::string_view file) const {
   if (!absent_files_.empty() && fs::exists(fs::path(absent_files_) / file, ignored)) return false;
   if (!settings_.offline) return true;
   if (snapshot_ != nullptr) return false;
-  return Error(absl::StatusCode::kNotFound, "{}: not in the Hub cache ({}), and HF_HUB_OFFLINE is set",
-               name(), settings_.cache);
+  return Error(absl::StatusCode::kNotFound,
+               "{}: not in the Hub cache ({}), and HF_HUB_OFFLINE is set", name(), settings_.cache);
 }
 
 absl::StatusOr<std::unique_ptr<ByteSource>> HubRepository::Open(std::string_view file) const {
@@ -132,17 +138,20 @@ absl::StatusOr<std::unique_ptr<ByteSource>> HubRepository::Open(std::string_view
   }
   ASSIGN_OR_RETURN(const bool ask, WorthAsking(file));
   if (!ask) return nullptr;
-  absl::StatusOr<std::optional<HubBytes>> start = HubGetRange(settings_, UrlPath(file), 0, kFirstRangeBytes);
+  absl::StatusOr<std::optional<HubBytes>> start =
+      HubGetRange(settings_, UrlPath(file), 0, kFirstRangeBytes);
   RETURN_IF_ERROR(WithContext(name(), start.status()));
   std::optional<HubBytes>& found = *start;
   if (!found) return nullptr;
-  return std::make_unique<RemoteFile>(absl::StrCat(name(), "/", file), settings_, UrlPath(file), *std::move(found));
+  return std::make_unique<RemoteFile>(absl::StrCat(name(), "/", file), settings_, UrlPath(file),
+                                      *std::move(found));
 }
 
 absl::StatusOr<std::optional<std::string>> HubRepository::Download(std::string_view file) const {
   ASSIGN_OR_RETURN(const bool ask, WorthAsking(file));
   if (!ask) return std::nullopt;
-  absl::StatusOr<std::optional<std::string>> text = HubGet(settings_, UrlPath(file), kMaxConfigBytes);
+  absl::StatusOr<std::optional<std::string>> text =
+      HubGet(settings_, UrlPath(file), kMaxConfigBytes);
   RETURN_IF_ERROR(WithContext(name(), text.status()));
   return text;
 }
@@ -150,11 +159,13 @@ absl::StatusOr<std::optional<std::string>> HubRepository::Download(std::string_v
 absl::StatusOr<std::vector<std::string>> HubRepository::List() const {
   if (settings_.offline && snapshot_ != nullptr) return snapshot_->List();
   RETURN_IF_ERROR(WorthAsking("*").status());
-  const absl::StatusOr<std::optional<std::string>> text = HubGet(
-      settings_, absl::StrCat("/api/models/", id_, "/revision/", PercentEncode(revision_)), kMaxConfigBytes);
+  const absl::StatusOr<std::optional<std::string>> text =
+      HubGet(settings_, absl::StrCat("/api/models/", id_, "/revision/", PercentEncode(revision_)),
+             kMaxConfigBytes);
   RETURN_IF_ERROR(WithContext(name(), text.status()));
-  ASSIGN_OR_RETURN(const JsonDocument about,
-                   JsonDocument::Parse(text->value_or("{}"), "the Hub's list of files in " + name()));
+  ASSIGN_OR_RETURN(
+      const JsonDocument about,
+      JsonDocument::Parse(text->value_or("{}"), "the Hub's list of files in " + name()));
   const JsonNode siblings = about.root()["siblings"];
   std::vector<std::string> files;
   for (size_t i = 0; i < siblings.size(); ++i) {

@@ -28,7 +28,8 @@ class HubRepository final : public Folder {
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] bool local() const override { return false; }
   // The source fetches ranges as they are read.
-  [[nodiscard]] absl::StatusOr<std::unique_ptr<ByteSource>> Open(std::string_view file) const override;
+  [[nodiscard]] absl::StatusOr<std::unique_ptr<ByteSource>> Open(
+      std::string_view file) const override;
   // Subfolders too.
   [[nodiscard]] absl::StatusOr<std::vector<std::string>> List() const override;
 

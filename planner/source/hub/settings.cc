@@ -40,7 +40,8 @@ bool IsOn(std::initializer_list<const char*> names) {
 std::string Token(const std::string& home) {
   if (IsOn({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
   std::string token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  if (token.empty()) token = ReadFile(PathVariable({"HF_TOKEN_PATH"}, home + "/token")).value_or("");
+  if (token.empty())
+    token = ReadFile(PathVariable({"HF_TOKEN_PATH"}, home + "/token")).value_or("");
   // A line break would end the header that carries it.
   std::erase_if(token, [](char letter) { return !absl::ascii_isgraph(letter); });
   return token;
