@@ -1,0 +1,206 @@
+#include <cstddef>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "planner/model/model.h"
+#include "planner/source/source.h"
+#include "quant/file/checkpoint.h"
+#include "tests/checkpoints/files.h"
+#include "tests/planner/source/loopback_server.h"
+#include "tests/support/status.h"
+
+namespace blockfit {
+namespace {
+
+using ::testing::Each;
+using ::testing::Field;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using Request = LoopbackServer::Request;
+using Response = LoopbackServer::Response;
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no request is under way when the environment changes.
+void SetVariable(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
+void ClearVariable(const char* name) { unsetenv(name); }
+// NOLINTEND(concurrency-mt-unsafe)
+
+// The Hub's answers for a repository with the files of `folder`.
+Response ServeFolder(const std::filesystem::path& folder, const Request& request, bool ranges = true) {
+  if (absl::StrContains(request.target, "/api/models/")) {
+    std::string files;
+    for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
+      absl::StrAppend(&files, files.empty() ? "" : ",", R"({"rfilename": ")", file.filename().string(), "\"}");
+    }
+    return {.body = R"({"siblings": [)" + files + "]}"};
+  }
+  const std::filesystem::path file = folder / std::filesystem::path(request.target).filename();
+  if (!std::filesystem::exists(file)) return {404, "X-Error-Code: EntryNotFound\r\n"};
+  const std::string bytes = Get(file);
+  const size_t range = request.head.find("bytes=");
+  if (!ranges || range == std::string::npos) return {.body = bytes};
+  const size_t first = std::stoul(request.head.substr(range + 6));
+  const size_t last = std::stoul(request.head.substr(request.head.find('-', range) + 1));
+  const std::string part = bytes.substr(first, last - first + 1);
+  return {206, absl::StrCat("Content-Range: bytes ", first, "-", first + part.size() - 1, "/", bytes.size(), "\r\n"), part};
+}
+
+class Hub : public testing::Test {
+ protected:
+  Hub() {
+    for (const char* name : {"HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "http_proxy", "HTTP_PROXY",
+                             "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"}) {
+      ClearVariable(name);
+    }
+    SetVariable("HF_HOME", home_);
+    SetVariable("HF_TOKEN", "hf_secret");
+    Serve([](const Request&) { return Response{500}; });
+  }
+
+  void Serve(LoopbackServer::Handler handler) {
+    server_ = std::make_unique<LoopbackServer>(std::move(handler));
+    SetVariable("HF_ENDPOINT", server_->url() + "/");
+  }
+  void ServeFiles(const std::filesystem::path& folder, bool ranges = true) {
+    Serve([=](const Request& request) { return ServeFolder(folder, request, ranges); });
+  }
+  std::vector<Request> Requests() const { return server_->requests(); }
+  const std::string& Url() const { return server_->url(); }
+  const std::filesystem::path& Home() const { return home_; }
+
+ private:
+  std::filesystem::path home_ = NewFolder();
+  std::unique_ptr<LoopbackServer> server_;
+};
+
+TEST_F(Hub, FetchesOnlyTheConfigsOfAKnownFamily) {
+  ServeFiles(Fixture("moe"));
+  ASSERT_OK_AND_ASSIGN(const Model model, LoadModel("org/moe", {.revision = "refs/pr/1"}));
+  EXPECT_EQ(model.hub_id(), "org/moe");
+  EXPECT_EQ(model.checkpoint(), nullptr);
+  EXPECT_THAT(Requests(), testing::ElementsAre(Field(&Request::target, "/org/moe/resolve/refs%2Fpr%2F1/config.json"),
+                                               Field(&Request::target, HasSubstr("/hf_quant_config.json"))));
+  EXPECT_THAT(Requests(), Each(Field(&Request::head, HasSubstr("Authorization: Bearer hf_secret\r\n"))));
+}
+
+TEST_F(Hub, FetchesHeadersForAnUnknownFamilyAndForGguf) {
+  const std::filesystem::path folder = CopyOfFixture("moe");
+  Put(folder / "config.json", R"({"model_type": "unheard_of"})");
+  ServeFiles(folder);
+  ASSERT_OK_AND_ASSIGN(const Model moe, LoadModel("org/moe"));
+  EXPECT_EQ(std::ssize(moe.checkpoint()->tensors), Expected("moe", "tensors"));
+  EXPECT_FALSE(moe.checkpoint()->local);
+
+  ServeFiles(Fixture("gguf"));
+  for (const char* name : {"org/tiny", "hf.co/org/tiny:q4_0"}) {
+    ASSERT_OK_AND_ASSIGN(const Model gguf, LoadModel(name));
+    EXPECT_EQ(std::ssize(gguf.checkpoint()->tensors), Expected("gguf", "tensors"));
+  }
+}
+
+TEST_F(Hub, ReadsALongHeaderWhetherOrNotRangesAreHonoured) {
+  std::vector<StoredTensor> tensors(1000);
+  for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = Stored(absl::StrCat(std::string(99, 'w'), i), {512});
+  const std::filesystem::path folder = NewFolder();
+  Put(folder / "model.safetensors", SafetensorsBytes(tensors));
+  for (const bool ranges : {true, false}) {
+    ServeFiles(folder, ranges);
+    ASSERT_OK_AND_ASSIGN(const Model model, LoadModel("org/long"));
+    EXPECT_EQ(model.checkpoint()->tensors.back().name, tensors.back().name);
+    const int64_t data_start = model.checkpoint()->tensors.front().offset;
+    EXPECT_THAT(Requests().back().head, HasSubstr(absl::StrCat("-", data_start - 1, "\r\n")));
+  }
+}
+
+TEST_F(Hub, TheTokenFollowsARedirectOnlyWithinTheHub) {
+  const LoopbackServer store([&](const Request& request) {
+    return Response{302, absl::StrCat("Location: ", Url(), "/back", request.target, "\r\n")};
+  });
+  Serve([&](const Request& request) {
+    if (request.target.starts_with("/back")) return ServeFolder(Fixture("moe"), request);
+    const std::string next = request.target.starts_with("/org") ? "/moved" : store.url();
+    return Response{307, absl::StrCat("Location: ", next, request.target, "\r\n")};
+  });
+  Put(Home() / "token", "hf_saved\r\n");
+  ClearVariable("HF_TOKEN");
+  ASSERT_OK(LoadModel("org/moe"));
+  EXPECT_THAT(Requests()[1].head, HasSubstr("Bearer hf_saved\r\n"));
+  EXPECT_THAT(store.requests().at(0).head, Not(HasSubstr("hf_saved")));
+  EXPECT_THAT(Requests()[2].head, Not(HasSubstr("hf_saved")));
+}
+
+TEST_F(Hub, EachRefusalHasItsOwnMessage) {
+  using enum absl::StatusCode;
+  const struct {
+    Response response;
+    absl::StatusCode code;
+    const char* text;
+  } cases[] = {
+      {{403, "X-Error-Code: GatedRepo\r\n"}, kPermissionDenied, "org/m: the repository is gated"},
+      {{401, "X-Error-Code: RepoNotFound\r\n"}, kNotFound, "repository not found"},
+      {{404, "X-Error-Code: RevisionNotFound\r\n"}, kNotFound, "revision not found"},
+      {{404, "X-Error-Code: EntryNotFound\r\n"}, kNotFound, "config.json, safetensors and GGUF files not found"},
+      {{401, "X-Error-Message: Invalid credentials in Authorization header\r\n"}, kPermissionDenied, "rejects the token"},
+      {{429, "RateLimit: \"resolvers\";r=0;t=55\r\n"}, kResourceExhausted, "try again in 55 s"},
+      {{403, "X-Error-Message: hf_secret lacks a scope\r\n"}, kPermissionDenied, "403: *** lacks a scope"},
+      {{503, "Retry-After: 0\r\n"}, kUnavailable, "HTTP 503"},
+      {{302, "Location: /again\r\n"}, kUnavailable, "redirects"},
+      {{302, "Location: file:///absent\r\n"}, kUnavailable, "\"file\""},
+      {{0}, kDeadlineExceeded, "timed out after 1 s"},
+  };
+  for (const auto& one : cases) {
+    SetVariable("HF_HUB_DOWNLOAD_TIMEOUT", one.response.status == 0 ? "1" : "60");
+    Serve([&](const Request&) { return one.response; });
+    EXPECT_THAT(LoadModel("org/m").status(), FailsWith(one.code, one.text));
+  }
+}
+
+TEST_F(Hub, APassingRateLimitIsWaitedOut) {
+  Serve([first = true](const Request& request) mutable {
+    return std::exchange(first, false) ? Response{429, "Retry-After: 0\r\n"} : ServeFolder(Fixture("moe"), request);
+  });
+  EXPECT_OK(LoadModel("org/moe"));
+}
+
+TEST_F(Hub, GoesThroughAProxy) {
+  const LoopbackServer proxy([](const Request& request) { return ServeFolder(Fixture("moe"), request); });
+  SetVariable("HTTP_PROXY", proxy.url());
+  EXPECT_OK(LoadModel("org/moe"));
+  EXPECT_THAT(proxy.requests().at(0).target, testing::StartsWith(Url()));
+  EXPECT_TRUE(Requests().empty());
+}
+
+TEST_F(Hub, TheCacheComesFirstAndOfflineStaysOffline) {
+  const std::filesystem::path root = Home() / "hub/models--org--moe";
+  Put(root / "refs/main", "abc");
+  std::filesystem::create_directories(root / "snapshots/abc");
+  std::filesystem::path shard;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(Fixture("moe"))) {
+    Put(root / "blobs" / file.filename(), Get(file));
+    std::filesystem::create_symlink("../../blobs" / file.filename(), root / "snapshots/abc" / file.filename());
+    if (file.extension() == ".safetensors") shard = file.filename();
+  }
+  ASSERT_OK_AND_ASSIGN(const Model whole, LoadModel("org/moe"));
+  EXPECT_TRUE(whole.checkpoint()->local);
+  std::filesystem::remove(root / "snapshots/abc" / shard);
+  ASSERT_OK_AND_ASSIGN(const Model partial, LoadModel("org/moe", {.revision = "abc"}));
+  EXPECT_EQ(partial.checkpoint(), nullptr);
+
+  SetVariable("HF_HUB_OFFLINE", "True");
+  EXPECT_THAT(LoadModel("org/moe", {.revision = "v2"}), FailsWith(absl::StatusCode::kNotFound, "HF_HUB_OFFLINE"));
+  EXPECT_THAT(LoadModel("org/moe", {.revision = "../x"}), IsBadInput("not a branch"));
+  SetVariable("HF_HUB_CACHE", NewFolder());
+  EXPECT_THAT(LoadModel("org/moe"), FailsWith(absl::StatusCode::kNotFound, "not in the Hub cache"));
+  EXPECT_TRUE(Requests().empty());
+}
+
+}  // namespace
+}  // namespace blockfit
