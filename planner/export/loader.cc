@@ -23,8 +23,8 @@ namespace {
 absl::StatusOr<JsonNode> FindEntry(const JsonNode& file, std::string_view model_type) {
   ASSIGN_OR_RETURN(const std::vector<JsonNode> entries, file["entries"].Items());
   for (const JsonNode& entry : entries) {
-    RETURN_IF_ERROR(entry.CheckKeys(
-        {"model_types", "rename", "auto_class", "cannot_quantize", "cannot_offload"}));
+    RETURN_IF_ERROR(entry.CheckKeys({"model_types", "rename", "auto_class", "cannot_quantize",
+                                     "cannot_offload", "cannot_rebuild"}));
     const JsonNode types = entry["model_types"];
     for (size_t i = 0; i < types.size(); ++i) {
       if (types[i].String().value_or("") == model_type) return entry;
@@ -32,8 +32,13 @@ absl::StatusOr<JsonNode> FindEntry(const JsonNode& file, std::string_view model_
   }
   return Error(absl::StatusCode::kUnimplemented,
                "how transformers lays out a '{}' model in memory is not known, so nothing can be "
-               "prepared for it; docs/export.md lists the families that can",
+               "prepared for it; configs/loaders/transformers.json lists those that are",
                Abbreviate(model_type));
+}
+
+absl::Status Obstacle(std::string_view what, std::string_view model_type, std::string_view reason) {
+  if (reason.empty()) return absl::OkStatus();
+  return Error(absl::StatusCode::kUnimplemented, "{} a {} model: {}", what, model_type, reason);
 }
 
 }  // namespace
@@ -43,9 +48,11 @@ absl::StatusOr<Loader> Loader::For(const Inventory& inventory) {
                    JsonDocument::Parse(LoaderFiles().front().text, "transformers.json"));
   ASSIGN_OR_RETURN(const JsonNode entry, FindEntry(file.root(), inventory.model_type));
   Loader loader;
+  loader.model_type_ = inventory.model_type;
   ASSIGN_OR_RETURN(loader.auto_class_, entry["auto_class"].StringOr("AutoModelForCausalLM"));
   ASSIGN_OR_RETURN(loader.cannot_quantize_, entry["cannot_quantize"].StringOr(""));
   ASSIGN_OR_RETURN(loader.cannot_offload_, entry["cannot_offload"].StringOr(""));
+  ASSIGN_OR_RETURN(loader.cannot_rebuild_, entry["cannot_rebuild"].StringOr(""));
   const JsonNode renames = entry["rename"];
   for (size_t i = 0; i < renames.size(); ++i) {
     auto& [from, to] = loader.renames_.emplace_back();
@@ -75,6 +82,19 @@ std::string Loader::Rename(std::string stored) const {
 }
 
 std::string Loader::BlockModule(int index) const { return absl::StrCat(block_prefix_, index); }
+
+absl::Status Loader::CheckQuantizable() const {
+  return Obstacle("bitsandbytes cannot run", model_type_, cannot_quantize_);
+}
+
+absl::Status Loader::CheckSpillable() const {
+  return Obstacle("accelerate cannot spill", model_type_, cannot_offload_);
+}
+
+absl::Status Loader::CheckFolderWritable() const {
+  RETURN_IF_ERROR(CheckSpillable());
+  return Obstacle("no offload folder can be written for", model_type_, cannot_rebuild_);
+}
 
 // The tensor's outermost module that does not also hold the blocks.
 void Loader::AddOuterModule(const TensorSpec& tensor) {

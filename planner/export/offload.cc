@@ -108,7 +108,7 @@ class DeviceLookup {
     for (const DeviceMapEntry& entry : map) devices_[entry.module] = entry.device;
   }
 
-  [[nodiscard]] absl::StatusOr<MapDevice> Find(std::string_view tensor) const {
+  absl::StatusOr<MapDevice> Find(std::string_view tensor) const {
     for (std::string_view module = tensor;;) {
       if (const auto found = devices_.find(module); found != devices_.end()) return found->second;
       if (module.empty())
@@ -207,9 +207,8 @@ absl::StatusOr<Loader> CheckOffloadable(const Model& model, const OffloadRequest
   }
   ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
   ASSIGN_OR_RETURN(Loader loader, Loader::For(*inventory));
-  if (loader.cannot_offload().empty()) return loader;
-  return Error(absl::StatusCode::kUnimplemented, "accelerate cannot run a {} model from disk: {}",
-               model.model_type(), loader.cannot_offload());
+  RETURN_IF_ERROR(loader.CheckFolderWritable());
+  return loader;
 }
 
 absl::Status Write(const std::vector<Parameter>& spilled, WeightReader& reader,

@@ -60,9 +60,8 @@ absl::StatusOr<Loader> CheckQuantizable(const Model& model, const QuantizeReques
         model.model_type());
   }
   ASSIGN_OR_RETURN(Loader loader, Loader::For(*inventory));
-  if (loader.cannot_quantize().empty()) return loader;
-  return Error(absl::StatusCode::kUnimplemented, "bitsandbytes cannot run a {} model: {}",
-               model.model_type(), loader.cannot_quantize());
+  RETURN_IF_ERROR(loader.CheckQuantizable());
+  return loader;
 }
 
 // Also adds the weight to the result's sums.

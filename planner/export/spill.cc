@@ -22,6 +22,7 @@
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
+#include "quant/file/checkpoint.h"
 #include "quant/layout/dtype.h"
 
 namespace blockfit {
@@ -41,11 +42,6 @@ struct Costs {
   std::vector<BlockCost> blocks;
 };
 
-Quant QuantOf(SpillQuant quant) {
-  if (quant == SpillQuant::kAsStored) return Quant::kAuto;
-  return quant == SpillQuant::kInt8 ? Quant::kInt8 : Quant::kNf4;
-}
-
 absl::Status CheckRequest(const Model& model, const Loader& loader, const SpillRequest& request) {
   if (std::ssize(request.gpu_bytes) > kMaxGpus) {
     return BadInput("more GPUs than the limit of {}", FormatCount(kMaxGpus));
@@ -64,11 +60,13 @@ absl::Status CheckRequest(const Model& model, const Loader& loader, const SpillR
     return BadInput(
         "accelerate rejects a device map that is all on disk; give a GPU or host memory");
   }
+  if (model.checkpoint() != nullptr && model.checkpoint()->format == CheckpointFormat::kGguf) {
+    return BadInput("{}: a GGUF checkpoint, which transformers does not hold as it is stored",
+                    model.name());
+  }
   if (request.quant == SpillQuant::kAsStored) return absl::OkStatus();
   if (model.is_quantized()) return BadInput("transformers cannot quantize a quantized model again");
-  if (loader.cannot_quantize().empty()) return absl::OkStatus();
-  return BadInput("bitsandbytes cannot run a {} model: {}", model.model_type(),
-                  loader.cannot_quantize());
+  return loader.CheckQuantizable();
 }
 
 absl::StatusOr<Costs> ComputeCosts(const Model& model, const SpillRequest& request, Dtype dtype) {
@@ -200,10 +198,6 @@ std::string Shortfall(const std::vector<SpillTier>& tiers, const Costs& costs) {
                      FormatCount(std::ssize(homeless), "block"), FormatBytes(bytes));
 }
 
-bool UsesDisk(const SpillResult& result) {
-  return result.tiers.back().device.kind == Kind::kDisk && result.tiers.back().blocks > 0;
-}
-
 absl::Status CheckLoaderAccepts(const Model& model, const Loader& loader,
                                 const SpillRequest& request, const SpillResult& result) {
   if (result.streamed_bytes == 0) return absl::OkStatus();
@@ -219,9 +213,7 @@ absl::Status CheckLoaderAccepts(const Model& model, const Loader& loader,
         "memory, or use --quant none",
         QuantName(QuantOf(request.quant)), FormatBytes(result.tiers.back().weight_bytes));
   }
-  if (loader.cannot_offload().empty()) return absl::OkStatus();
-  return BadInput("accelerate cannot spill a {} model: {}", model.model_type(),
-                  loader.cannot_offload());
+  return UsesDisk(result) ? loader.CheckFolderWritable() : loader.CheckSpillable();
 }
 
 DeviceMap MapOf(const Loader& loader, const std::vector<SpillTier>& tiers) {
@@ -255,13 +247,32 @@ std::vector<std::string> Assumptions(const Inventory& inventory, const SpillRequ
   return sentences;
 }
 
+// transformers' rule for "auto": the config's dtype, or else that of the stored weights.
+Dtype LoadedDtype(const Model& model, const Inventory& inventory) {
+  if (inventory.dtype) return *inventory.dtype;
+  const Checkpoint* checkpoint = model.checkpoint();
+  if (checkpoint == nullptr || checkpoint->tensors.empty()) return Dtype::kFloat32;
+  const auto largest = std::ranges::max_element(checkpoint->tensors, {}, &StoredTensor::bytes);
+  return largest->type.dtype.value_or(Dtype::kFloat32);
+}
+
 }  // namespace
+
+Quant QuantOf(SpillQuant quant) {
+  if (quant == SpillQuant::kAsStored) return Quant::kAuto;
+  return quant == SpillQuant::kInt8 ? Quant::kInt8 : Quant::kNf4;
+}
+
+bool UsesDisk(const SpillResult& result) {
+  return !result.tiers.empty() && result.tiers.back().device.kind == Kind::kDisk &&
+         result.tiers.back().blocks > 0;
+}
 
 absl::StatusOr<SpillResult> Spill(const Model& model, const SpillRequest& request) {
   ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
   ASSIGN_OR_RETURN(const Loader loader, Loader::For(*inventory));
   RETURN_IF_ERROR(CheckRequest(model, loader, request));
-  SpillResult result = {.dtype = request.dtype.value_or(inventory->dtype.value_or(Dtype::kFloat32)),
+  SpillResult result = {.dtype = request.dtype.value_or(LoadedDtype(model, *inventory)),
                         .quant = request.quant,
                         .assumptions = Assumptions(*inventory, request)};
   ASSIGN_OR_RETURN(const Costs costs, ComputeCosts(model, request, result.dtype));

@@ -17,6 +17,7 @@
 
 #include "absl/status/statusor.h"
 #include "planner/export/device_map.h"
+#include "planner/footprint/footprint.h"
 #include "planner/model/model.h"
 #include "quant/layout/dtype.h"
 
@@ -24,6 +25,8 @@ namespace blockfit {
 
 // What the loader does to the weights that it puts on a GPU.
 enum class SpillQuant : uint8_t { kAsStored, kInt8, kNf4 };
+
+Quant QuantOf(SpillQuant quant);
 
 struct SpillRequest {
   // Each GPU's memory, as CUDA reports it.
@@ -67,6 +70,8 @@ struct SpillResult {
   std::string recipe;  // Python that loads the model this way.
   std::vector<std::string> assumptions;
 };
+
+bool UsesDisk(const SpillResult& result);
 
 absl::StatusOr<SpillResult> Spill(const Model& model, const SpillRequest& request);
 

@@ -36,7 +36,8 @@ fs::path NewFolder() {
 
 fs::path CopyOfFixture(std::string_view name) {
   fs::path folder = NewFolder();
-  for (const fs::path& file : fs::directory_iterator(Fixture(name))) Put(folder / file.filename(), Get(file));
+  for (const fs::path& file : fs::directory_iterator(Fixture(name)))
+    Put(folder / file.filename(), Get(file));
   return folder;
 }
 

@@ -50,12 +50,18 @@ def run_recipe(answer):
 def save(model_type, folder, dtype=torch.bfloat16):
     torch.manual_seed(0)
     config = AutoConfig.for_model(model_type, **SMALL, **CONFIGS[model_type])
-    AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(folder, max_shard_size="500KB")
+    AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(
+        folder, max_shard_size="500KB"
+    )
     return folder
 
 
 def stored(folder):
-    return {name: value for file in folder.glob("*.safetensors") for name, value in load_file(file).items()}
+    return {
+        name: value
+        for file in folder.glob("*.safetensors")
+        for name, value in load_file(file).items()
+    }
 
 
 @pytest.mark.parametrize("quant", SETTINGS)
@@ -69,12 +75,17 @@ def test_quantized_logits_match_transformers_own(tmp_path, model_type, quant):
     settings = BitsAndBytesConfig(**SETTINGS[quant])
     theirs = logits(AutoModelForCausalLM.from_pretrained(source, quantization_config=settings))
     unquantized = logits(AutoModelForCausalLM.from_pretrained(source))
-    print("relative to the quantization error:", (ours - theirs).norm() / (theirs - unquantized).norm())
+    print(
+        "relative to the quantization error:",
+        (ours - theirs).norm() / (theirs - unquantized).norm(),
+    )
     assert (ours - theirs).norm() < 0.25 * (theirs - unquantized).norm()
 
     tensors = stored(output)
     states = [name for name in tensors if ".quant_state." in name]
-    data = [value for name, value in tensors.items() if name not in states and "_format" not in name]
+    data = [
+        value for name, value in tensors.items() if name not in states and "_format" not in name
+    ]
     predicted = ask("size", source, "--quant", quant)["weight_bytes"]
     # Each quant_state holds a float32 offset as text.
     assert sum(value.nbytes for value in data) + 4 * len(states) == predicted
@@ -92,7 +103,11 @@ def test_quantize_memory_does_not_follow_the_model(tmp_path):
     config.save_pretrained(tmp_path / "source")
     header, end = {}, 0
     for name, value in tensors.items():
-        header[name] = {"dtype": "BF16", "shape": value.shape, "data_offsets": [end, end + value.nbytes]}
+        header[name] = {
+            "dtype": "BF16",
+            "shape": value.shape,
+            "data_offsets": [end, end + value.nbytes],
+        }
         end += value.nbytes
     text = json.dumps(header).encode()
     with (tmp_path / "source/model.safetensors").open("wb") as file:
@@ -107,7 +122,12 @@ def test_quantize_memory_does_not_follow_the_model(tmp_path):
 
 @pytest.mark.parametrize(
     ("model_type", "dtype"),
-    [("llama", torch.bfloat16), ("gpt2", torch.float32), ("mixtral", torch.bfloat16), ("qwen2", torch.float16)],
+    [
+        ("llama", torch.bfloat16),
+        ("gpt2", torch.float32),
+        ("mixtral", torch.bfloat16),
+        ("qwen2", torch.float16),
+    ],
 )
 def test_dispatch_model_runs_from_our_map_and_folder(tmp_path, model_type, dtype):
     source = save(model_type, tmp_path / "source", dtype)
@@ -122,7 +142,10 @@ def test_dispatch_model_runs_from_our_map_and_folder(tmp_path, model_type, dtype
     files = list(folder.glob("*.dat"))
     assert sum(file.stat().st_size for file in files) == placed["tiers"][-1]["weight_bytes"]
 
-    models = [run_recipe(answer), dispatch_model(reference, placed["device_map"], offload_dir=folder)]
+    models = [
+        run_recipe(answer),
+        dispatch_model(reference, placed["device_map"], offload_dir=folder),
+    ]
     assert all(torch.equal(logits(model), expected) for model in models)
     for file in files:
         file.write_bytes(bytes(file.stat().st_size))

@@ -8,6 +8,8 @@
 #include "absl/status/statusor.h"
 #include "quant/base/names.h"
 #include "tools/api/list/question.h"
+#include "tools/api/offload/question.h"
+#include "tools/api/quantize/question.h"
 #include "tools/api/question.h"
 #include "tools/api/size/question.h"
 
@@ -23,7 +25,8 @@ std::span<const Question> Questions() {
 
       // measure
 
-      // quantize, offload
+      QuantizeQuestion(),
+      OffloadQuestion(),
 
       ListQuestion(),
   });

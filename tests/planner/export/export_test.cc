@@ -29,7 +29,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kLlama = R"({"model_type": "llama", "hidden_size": 6, "intermediate_size": 11,
+constexpr std::string_view kLlama =
+    R"({"model_type": "llama", "hidden_size": 6, "intermediate_size": 11,
     "num_hidden_layers": 2, "num_attention_heads": 3, "vocab_size": 5, "tie_word_embeddings": true,
     "torch_dtype": "bfloat16", "rope_theta": 10000.0, "limit": Infinity})";
 constexpr std::string_view kGpt2 =
@@ -50,7 +51,8 @@ fs::path ZeroModel(std::string_view config) {
   return folder;
 }
 
-void SetValue(const fs::path& folder, std::string_view name, int64_t index, std::string_view bytes) {
+void SetValue(const fs::path& folder, std::string_view name, int64_t index,
+              std::string_view bytes) {
   const Model model = Open(folder);
   const StoredTensor* tensor = TensorFinder(*model.checkpoint()).Find(name);
   const std::string& path = model.checkpoint()->files[tensor->file];
@@ -62,8 +64,8 @@ std::string DataOf(const Model& model, std::string_view name) {
   return Get(model.checkpoint()->files[tensor->file]).substr(tensor->offset, tensor->bytes);
 }
 
-absl::StatusOr<OffloadResult> OffloadBy(const Model& model, std::string_view map, const fs::path& output,
-                                        Quant quant = Quant::kAuto) {
+absl::StatusOr<OffloadResult> OffloadBy(const Model& model, std::string_view map,
+                                        const fs::path& output, Quant quant = Quant::kAuto) {
   ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(map, "map"));
   ASSIGN_OR_RETURN(const DeviceMap devices, ReadDeviceMap(document.root()));
   return Offload(model, {.device_map = devices, .output = output, .quant = quant});
@@ -76,9 +78,10 @@ TEST(Quantize, WritesThePredictedBytesAlignedAndKeepsTheOtherFiles) {
   for (const Quant quant : {Quant::kNf4, Quant::kInt8}) {
     const fs::path output = NewFolder();
     bool finished = false;
-    ASSERT_OK_AND_ASSIGN(const QuantizeResult result,
-                         QuantizeCheckpoint(Open(input), {.output = output, .quant = quant, .max_shard_bytes = 500},
-                                            [&](auto, int64_t done, int64_t total) { finished = done == total; }));
+    ASSERT_OK_AND_ASSIGN(
+        const QuantizeResult result,
+        QuantizeCheckpoint(Open(input), {.output = output, .quant = quant, .max_shard_bytes = 500},
+                           [&](auto, int64_t done, int64_t total) { finished = done == total; }));
     EXPECT_TRUE(finished);
     const Model written = Open(output);
     EXPECT_GT(written.checkpoint()->files.size(), 1);
@@ -87,12 +90,15 @@ TEST(Quantize, WritesThePredictedBytesAlignedAndKeepsTheOtherFiles) {
       bytes += tensor.bytes;
       EXPECT_EQ(tensor.offset % tensor.type.block_bytes, 0) << tensor.name;
     }
-    EXPECT_EQ(bytes - result.metadata_bytes, ComputeFootprint(Open(input), {.quant = quant})->weight_bytes);
+    EXPECT_EQ(bytes - result.metadata_bytes,
+              ComputeFootprint(Open(input), {.quant = quant})->weight_bytes);
     EXPECT_EQ(ComputeFootprint(written, {}).value().weight_bytes, result.weight_bytes);
-    EXPECT_THAT(Get(output / "config.json"), testing::AllOf(testing::HasSubstr("Infinity"), testing::HasSubstr("1E4")));
+    EXPECT_THAT(Get(output / "config.json"),
+                testing::AllOf(testing::HasSubstr("Infinity"), testing::HasSubstr("1E4")));
     EXPECT_EQ(Get(output / "tokenizer.json"), "{}");
     EXPECT_FALSE(fs::exists(output / "pytorch_model.bin"));
-    EXPECT_THAT(QuantizeCheckpoint(written, {.output = NewFolder()}), IsBadInput("already quantized"));
+    EXPECT_THAT(QuantizeCheckpoint(written, {.output = NewFolder()}),
+                IsBadInput("already quantized"));
   }
 }
 
@@ -127,7 +133,8 @@ TEST(Quantize, RefusesWhatCouldNotLoad) {
               FailsWith(absl::StatusCode::kFailedPrecondition, "weights are not at hand"));
   EXPECT_THAT(QuantizeCheckpoint(Open(Fixture("gguf")), request), IsBadInput("needs safetensors"));
   const fs::path input = ZeroModel(kLlama);
-  EXPECT_THAT(QuantizeCheckpoint(Open(input), {.output = input, .force = true}), IsBadInput("holds the input"));
+  EXPECT_THAT(QuantizeCheckpoint(Open(input), {.output = input, .force = true}),
+              IsBadInput("holds the input"));
   Put(input / "config.json", kGpt2);
   EXPECT_THAT(QuantizeCheckpoint(Open(input), request), IsBadInput("disagree"));
 }
@@ -135,13 +142,15 @@ TEST(Quantize, RefusesWhatCouldNotLoad) {
 TEST(Offload, JoinsExpertsAsTransformersHoldsThem) {
   const Model model = Open(Fixture("moe"));
   const fs::path output = NewFolder();
-  ASSERT_OK_AND_ASSIGN(const OffloadResult result, OffloadBy(model, R"({"": "cuda:0", "model.layers.1": "disk"})", output));
+  ASSERT_OK_AND_ASSIGN(const OffloadResult result,
+                       OffloadBy(model, R"({"": "cuda:0", "model.layers.1": "disk"})", output));
   EXPECT_EQ(result.bytes, Expected("moe", "block_bytes"));
   ASSERT_OK_AND_ASSIGN(const std::vector<OffloadEntry> entries, ReadOffloadFolder(output));
   EXPECT_EQ(std::ssize(entries), result.tensors);
   std::string joined;
   for (const char* part : {"0.w1", "0.w3", "1.w1", "1.w3", "2.w1", "2.w3"}) {
-    joined += DataOf(model, std::string("model.layers.1.block_sparse_moe.experts.") + part + ".weight");
+    joined +=
+        DataOf(model, std::string("model.layers.1.block_sparse_moe.experts.") + part + ".weight");
   }
   EXPECT_EQ(Get(output / "model.layers.1.mlp.experts.gate_up_proj.dat"), joined);
 }
@@ -152,7 +161,8 @@ TEST(Offload, RefusesMapsThatTheLoaderRejects) {
   const fs::path output = NewFolder();
   EXPECT_THAT(OffloadBy(model, R"({"": "disk"})", output), IsBadInput("all on disk"));
   EXPECT_THAT(OffloadBy(model, R"({"": "cpu"})", output), IsBadInput("nothing on disk"));
-  EXPECT_THAT(OffloadBy(model, R"({"model.layers": "disk"})", output), IsBadInput("no device for model.embed_tokens"));
+  EXPECT_THAT(OffloadBy(model, R"({"model.layers": "disk"})", output),
+              IsBadInput("no device for model.embed_tokens"));
   EXPECT_THAT(OffloadBy(model, R"({"": 0, "lm_head": "disk"})", output), IsBadInput("tied"));
   EXPECT_THAT(OffloadBy(model, R"({"": "tape"})", output), IsBadInput("expected a GPU's number"));
   const std::string_view map = R"({"": 0, "model.layers.1": "disk"})";

@@ -26,14 +26,17 @@ Model Llama() { return LoadModel("llama-3.1-8b").value(); }
 
 TEST(Spill, FillsTheGpuThenTheHostThenTheDisk) {
   // The GPU keeps 10 blocks, runs an 11th, and has every block's cache. The host stages one too.
-  SpillRequest request = {.gpu_bytes = {kOuter + 11 * kBlock + 32 * kCache}, .utilization = 1,
-                          .host_bytes = 6 * kBlock, .disk_bytes = 17 * kBlock};
+  SpillRequest request = {.gpu_bytes = {kOuter + 11 * kBlock + 32 * kCache},
+                          .utilization = 1,
+                          .host_bytes = 6 * kBlock,
+                          .disk_bytes = 17 * kBlock};
   ASSERT_OK_AND_ASSIGN(const SpillResult result, Spill(Llama(), request));
   ASSERT_TRUE(result.fits) << result.reason;
   EXPECT_EQ(result.streamed_bytes, 22 * kBlock);
   EXPECT_THAT(DeviceMapLiteral(result.device_map),
               testing::AllOf(HasSubstr("\"lm_head\": 0"), HasSubstr("\"model.layers.9\": 0"),
-                             HasSubstr("\"model.layers.10\": \"cpu\""), HasSubstr("\"model.layers.14\": \"cpu\""),
+                             HasSubstr("\"model.layers.10\": \"cpu\""),
+                             HasSubstr("\"model.layers.14\": \"cpu\""),
                              HasSubstr("\"model.layers.15\": \"disk\"")));
   EXPECT_THAT(result.recipe, HasSubstr("dispatch_model("));
   --request.gpu_bytes[0];
@@ -41,8 +44,10 @@ TEST(Spill, FillsTheGpuThenTheHostThenTheDisk) {
 }
 
 TEST(Spill, NothingSpillsOrIsStagedWhenAllFits) {
-  ASSERT_OK_AND_ASSIGN(const SpillResult result,
-                       Spill(Llama(), {.gpu_bytes = {kWhole + 32 * kCache}, .utilization = 1, .disk_bytes = kWhole}));
+  ASSERT_OK_AND_ASSIGN(
+      const SpillResult result,
+      Spill(Llama(),
+            {.gpu_bytes = {kWhole + 32 * kCache}, .utilization = 1, .disk_bytes = kWhole}));
   EXPECT_TRUE(result.fits);
   EXPECT_EQ(result.streamed_bytes, 0);
   EXPECT_THAT(result.recipe, HasSubstr("from_pretrained("));
@@ -50,7 +55,8 @@ TEST(Spill, NothingSpillsOrIsStagedWhenAllFits) {
 
 TEST(Spill, RefusesWhatTheLoaderRejects) {
   EXPECT_THAT(Spill(Llama(), {.disk_bytes = 100 * kGiB}), IsBadInput("all on disk"));
-  SpillRequest request = {.gpu_bytes = {5 * kGiB}, .disk_bytes = 100 * kGiB, .quant = SpillQuant::kNf4};
+  SpillRequest request = {
+      .gpu_bytes = {5 * kGiB}, .disk_bytes = 100 * kGiB, .quant = SpillQuant::kNf4};
   EXPECT_THAT(Spill(Llama(), request), IsBadInput("rejects nf4 with blocks on disk"));
   request.host_bytes = 100 * kGiB;
   ASSERT_OK_AND_ASSIGN(const SpillResult result, Spill(Llama(), request));
@@ -60,8 +66,9 @@ TEST(Spill, RefusesWhatTheLoaderRejects) {
 }
 
 TEST(Spill, SizesExpertsUnquantizedAsTransformersHoldsThem) {
-  ASSERT_OK_AND_ASSIGN(const SpillResult result, Spill(LoadModel("mixtral-8x7b").value(),
-                                                       {.gpu_bytes = {200 * kGiB}, .quant = SpillQuant::kNf4}));
+  ASSERT_OK_AND_ASSIGN(const SpillResult result,
+                       Spill(LoadModel("mixtral-8x7b").value(),
+                             {.gpu_bytes = {200 * kGiB}, .quant = SpillQuant::kNf4}));
   EXPECT_GT(result.tiers[0].weight_bytes, int64_t{32} * 8 * 3 * 4096 * 14'336 * 2);
 }
 

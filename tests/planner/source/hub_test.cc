@@ -34,11 +34,13 @@ void ClearVariable(const char* name) { unsetenv(name); }
 // NOLINTEND(concurrency-mt-unsafe)
 
 // The Hub's answers for a repository with the files of `folder`.
-Response ServeFolder(const std::filesystem::path& folder, const Request& request, bool ranges = true) {
+Response ServeFolder(const std::filesystem::path& folder, const Request& request,
+                     bool ranges = true) {
   if (absl::StrContains(request.target, "/api/models/")) {
     std::string files;
     for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
-      absl::StrAppend(&files, files.empty() ? "" : ",", R"({"rfilename": ")", file.filename().string(), "\"}");
+      absl::StrAppend(&files, files.empty() ? "" : ",", R"({"rfilename": ")",
+                      file.filename().string(), "\"}");
     }
     return {.body = R"({"siblings": [)" + files + "]}"};
   }
@@ -50,14 +52,18 @@ Response ServeFolder(const std::filesystem::path& folder, const Request& request
   const size_t first = std::stoul(request.head.substr(range + 6));
   const size_t last = std::stoul(request.head.substr(request.head.find('-', range) + 1));
   const std::string part = bytes.substr(first, last - first + 1);
-  return {206, absl::StrCat("Content-Range: bytes ", first, "-", first + part.size() - 1, "/", bytes.size(), "\r\n"), part};
+  return {206,
+          absl::StrCat("Content-Range: bytes ", first, "-", first + part.size() - 1, "/",
+                       bytes.size(), "\r\n"),
+          part};
 }
 
 class Hub : public testing::Test {
  protected:
   Hub() {
-    for (const char* name : {"HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "http_proxy", "HTTP_PROXY",
-                             "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"}) {
+    for (const char* name :
+         {"HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "http_proxy", "HTTP_PROXY",
+          "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"}) {
       ClearVariable(name);
     }
     SetVariable("HF_HOME", home_);
@@ -86,9 +92,11 @@ TEST_F(Hub, FetchesOnlyTheConfigsOfAKnownFamily) {
   ASSERT_OK_AND_ASSIGN(const Model model, LoadModel("org/moe", {.revision = "refs/pr/1"}));
   EXPECT_EQ(model.hub_id(), "org/moe");
   EXPECT_EQ(model.checkpoint(), nullptr);
-  EXPECT_THAT(Requests(), testing::ElementsAre(Field(&Request::target, "/org/moe/resolve/refs%2Fpr%2F1/config.json"),
-                                               Field(&Request::target, HasSubstr("/hf_quant_config.json"))));
-  EXPECT_THAT(Requests(), Each(Field(&Request::head, HasSubstr("Authorization: Bearer hf_secret\r\n"))));
+  EXPECT_THAT(Requests(), testing::ElementsAre(
+                              Field(&Request::target, "/org/moe/resolve/refs%2Fpr%2F1/config.json"),
+                              Field(&Request::target, HasSubstr("/hf_quant_config.json"))));
+  EXPECT_THAT(Requests(),
+              Each(Field(&Request::head, HasSubstr("Authorization: Bearer hf_secret\r\n"))));
 }
 
 TEST_F(Hub, FetchesHeadersForAnUnknownFamilyAndForGguf) {
@@ -108,7 +116,8 @@ TEST_F(Hub, FetchesHeadersForAnUnknownFamilyAndForGguf) {
 
 TEST_F(Hub, ReadsALongHeaderWhetherOrNotRangesAreHonoured) {
   std::vector<StoredTensor> tensors(1000);
-  for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = Stored(absl::StrCat(std::string(99, 'w'), i), {512});
+  for (size_t i = 0; i < tensors.size(); ++i)
+    tensors[i] = Stored(absl::StrCat(std::string(99, 'w'), i), {512});
   const std::filesystem::path folder = NewFolder();
   Put(folder / "model.safetensors", SafetensorsBytes(tensors));
   for (const bool ranges : {true, false}) {
@@ -147,10 +156,16 @@ TEST_F(Hub, EachRefusalHasItsOwnMessage) {
       {{403, "X-Error-Code: GatedRepo\r\n"}, kPermissionDenied, "org/m: the repository is gated"},
       {{401, "X-Error-Code: RepoNotFound\r\n"}, kNotFound, "repository not found"},
       {{404, "X-Error-Code: RevisionNotFound\r\n"}, kNotFound, "revision not found"},
-      {{404, "X-Error-Code: EntryNotFound\r\n"}, kNotFound, "config.json, safetensors and GGUF files not found"},
-      {{401, "X-Error-Message: Invalid credentials in Authorization header\r\n"}, kPermissionDenied, "rejects the token"},
+      {{404, "X-Error-Code: EntryNotFound\r\n"},
+       kNotFound,
+       "config.json, safetensors and GGUF files not found"},
+      {{401, "X-Error-Message: Invalid credentials in Authorization header\r\n"},
+       kPermissionDenied,
+       "rejects the token"},
       {{429, "RateLimit: \"resolvers\";r=0;t=55\r\n"}, kResourceExhausted, "try again in 55 s"},
-      {{403, "X-Error-Message: hf_secret lacks a scope\r\n"}, kPermissionDenied, "403: *** lacks a scope"},
+      {{403, "X-Error-Message: hf_secret lacks a scope\r\n"},
+       kPermissionDenied,
+       "403: *** lacks a scope"},
       {{503, "Retry-After: 0\r\n"}, kUnavailable, "HTTP 503"},
       {{302, "Location: /again\r\n"}, kUnavailable, "redirects"},
       {{302, "Location: file:///absent\r\n"}, kUnavailable, "\"file\""},
@@ -165,13 +180,15 @@ TEST_F(Hub, EachRefusalHasItsOwnMessage) {
 
 TEST_F(Hub, APassingRateLimitIsWaitedOut) {
   Serve([first = true](const Request& request) mutable {
-    return std::exchange(first, false) ? Response{429, "Retry-After: 0\r\n"} : ServeFolder(Fixture("moe"), request);
+    return std::exchange(first, false) ? Response{429, "Retry-After: 0\r\n"}
+                                       : ServeFolder(Fixture("moe"), request);
   });
   EXPECT_OK(LoadModel("org/moe"));
 }
 
 TEST_F(Hub, GoesThroughAProxy) {
-  const LoopbackServer proxy([](const Request& request) { return ServeFolder(Fixture("moe"), request); });
+  const LoopbackServer proxy(
+      [](const Request& request) { return ServeFolder(Fixture("moe"), request); });
   SetVariable("HTTP_PROXY", proxy.url());
   EXPECT_OK(LoadModel("org/moe"));
   EXPECT_THAT(proxy.requests().at(0).target, testing::StartsWith(Url()));
@@ -185,7 +202,8 @@ TEST_F(Hub, TheCacheComesFirstAndOfflineStaysOffline) {
   std::filesystem::path shard;
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(Fixture("moe"))) {
     Put(root / "blobs" / file.filename(), Get(file));
-    std::filesystem::create_symlink("../../blobs" / file.filename(), root / "snapshots/abc" / file.filename());
+    std::filesystem::create_symlink("../../blobs" / file.filename(),
+                                    root / "snapshots/abc" / file.filename());
     if (file.extension() == ".safetensors") shard = file.filename();
   }
   ASSERT_OK_AND_ASSIGN(const Model whole, LoadModel("org/moe"));
@@ -195,7 +213,8 @@ TEST_F(Hub, TheCacheComesFirstAndOfflineStaysOffline) {
   EXPECT_EQ(partial.checkpoint(), nullptr);
 
   SetVariable("HF_HUB_OFFLINE", "True");
-  EXPECT_THAT(LoadModel("org/moe", {.revision = "v2"}), FailsWith(absl::StatusCode::kNotFound, "HF_HUB_OFFLINE"));
+  EXPECT_THAT(LoadModel("org/moe", {.revision = "v2"}),
+              FailsWith(absl::StatusCode::kNotFound, "HF_HUB_OFFLINE"));
   EXPECT_THAT(LoadModel("org/moe", {.revision = "../x"}), IsBadInput("not a branch"));
   SetVariable("HF_HUB_CACHE", NewFolder());
   EXPECT_THAT(LoadModel("org/moe"), FailsWith(absl::StatusCode::kNotFound, "not in the Hub cache"));

@@ -24,7 +24,8 @@ LoopbackServer::LoopbackServer(Handler handler)
               getsockname(listener_, generic, &size) == 0);
   url_ = absl::StrCat("http://127.0.0.1:", ntohs(address.sin_port));
   thread_ = std::thread([this] {
-    for (int connection = 0; (connection = accept(listener_, nullptr, nullptr)) >= 0; close(connection)) {
+    for (int connection = 0; (connection = accept(listener_, nullptr, nullptr)) >= 0;
+         close(connection)) {
       Serve(connection);
     }
   });
@@ -58,8 +59,10 @@ void LoopbackServer::Serve(int connection) {
     EXPECT_LE(read(connection, &letter, 1), 0);
     return;
   }
-  const std::string bytes = absl::StrCat("HTTP/1.1 ", response.status, " X\r\nConnection: close\r\nContent-Length: ",
-                                         response.body.size(), "\r\n", response.headers, "\r\n", response.body);
+  const std::string bytes =
+      absl::StrCat("HTTP/1.1 ", response.status,
+                   " X\r\nConnection: close\r\nContent-Length: ", response.body.size(), "\r\n",
+                   response.headers, "\r\n", response.body);
   send(connection, bytes.data(), bytes.size(), MSG_NOSIGNAL);  // The client may hang up early.
 }
 

@@ -33,8 +33,8 @@ absl::StatusOr<Model> Load(const fs::path& path, const SourceOptions& options = 
 absl::StatusOr<CheckpointTally> Tally(const fs::path& path) {
   ASSIGN_OR_RETURN(const Model model, Load(path));
   if (model.checkpoint() == nullptr) return absl::InternalError("no headers were read");
-  return TallyCheckpoint(*model.checkpoint(),
-                         {.inventory = model.inventory().value_or(nullptr), .quantized = model.is_quantized()});
+  return TallyCheckpoint(*model.checkpoint(), {.inventory = model.inventory().value_or(nullptr),
+                                               .quantized = model.is_quantized()});
 }
 
 fs::path EditedMoe(const std::string& from, const std::string& to) {
@@ -46,7 +46,9 @@ fs::path EditedMoe(const std::string& from, const std::string& to) {
 }
 
 // The fixture's tensors, for a test to change.
-std::vector<StoredTensor> MoeTensors() { return Load(Fixture("moe")).value().checkpoint()->tensors; }
+std::vector<StoredTensor> MoeTensors() {
+  return Load(Fixture("moe")).value().checkpoint()->tensors;
+}
 
 TEST(LoadModel, TakesEveryFormOfName) {
   const fs::path moe = CopyOfFixture("moe");
@@ -71,8 +73,9 @@ TEST(LoadModel, ASealedPolicyAllowsOnlyPresetsAndText) {
   for (const fs::path& name : {Fixture("moe"), fs::path("owner/name"), fs::path("-")}) {
     EXPECT_THAT(Load(name, sealed), FailsWith(Code::kPermissionDenied, "cannot be used here"));
   }
-  EXPECT_THAT(LoadModel("llama-3.1-8b", {.family_files = {"f.json"}, .policy = SourcePolicy::Sealed()}),
-              FailsWith(Code::kPermissionDenied, "family file"));
+  EXPECT_THAT(
+      LoadModel("llama-3.1-8b", {.family_files = {"f.json"}, .policy = SourcePolicy::Sealed()}),
+      FailsWith(Code::kPermissionDenied, "family file"));
 }
 
 TEST(LoadModel, NamesWhatWasSavedInPlaceOfAModel) {
@@ -81,10 +84,13 @@ TEST(LoadModel, NamesWhatWasSavedInPlaceOfAModel) {
   Put(folder / "adapter_config.json", adapter);
   Put(folder / "adapter_model.safetensors", SafetensorsBytes({Stored("lora_A.weight", {2, 2})}));
   for (const char* name : {"", "adapter_config.json", "adapter_model.safetensors"}) {
-    EXPECT_THAT(Load(folder / name), IsBadInput("adapter, not of a model; name its base model instead: org/base"));
+    EXPECT_THAT(Load(folder / name),
+                IsBadInput("adapter, not of a model; name its base model instead: org/base"));
   }
-  for (const auto& [text, cause] : {std::pair(adapter.c_str(), "adapter"), {"<!DOCTYPE html>", "web page"},
-                                    {"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"}}) {
+  for (const auto& [text, cause] :
+       {std::pair(adapter.c_str(), "adapter"),
+        {"<!DOCTYPE html>", "web page"},
+        {"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"}}) {
     const fs::path other = NewFolder();
     Put(other / "config.json", text);
     EXPECT_THAT(Load(other), IsBadInput(cause));
@@ -114,12 +120,15 @@ TEST(Tally, ReportsEachDisagreement) {
                           HasSubstr("lacks 16 tensors")));
   EXPECT_THAT(after("\"num_local_experts\": 3", "\"num_local_experts\": 2"),
               Contains(HasSubstr("has 6 tensors that the config does not imply")));
-  EXPECT_THAT(after("\"vocab_size\": 16", "\"vocab_size\": 17"), Contains(HasSubstr("is [16, 8], not [17, 8]")));
-  EXPECT_THAT(after("bfloat16", "float16"), ElementsAre(HasSubstr("float16, but most of the checkpoint is BF16")));
+  EXPECT_THAT(after("\"vocab_size\": 16", "\"vocab_size\": 17"),
+              Contains(HasSubstr("is [16, 8], not [17, 8]")));
+  EXPECT_THAT(after("bfloat16", "float16"),
+              ElementsAre(HasSubstr("float16, but most of the checkpoint is BF16")));
 }
 
 TEST(Tally, AStoredTiedHeadCountsOnceAndMasksNotAtAll) {
-  const fs::path folder = EditedMoe("\"tie_word_embeddings\": false", "\"tie_word_embeddings\": true");
+  const fs::path folder =
+      EditedMoe("\"tie_word_embeddings\": false", "\"tie_word_embeddings\": true");
   std::vector<StoredTensor> tensors = MoeTensors();
   tensors.push_back(Stored("model.layers.0.self_attn.rotary_emb.inv_freq", {2}, Dtype::kFloat32));
   Put(folder / "model.safetensors", SafetensorsBytes(tensors));
@@ -127,15 +136,19 @@ TEST(Tally, AStoredTiedHeadCountsOnceAndMasksNotAtAll) {
   EXPECT_EQ(tally.stored_bytes, Expected("moe", "bytes") + 8);
   EXPECT_EQ(tally.weights.bytes, Expected("moe", "bytes") - 16 * 8 * 2);
   EXPECT_THAT(tally.disagreements, IsEmpty());
-  EXPECT_EQ(TallyCheckpoint(*Load(folder)->checkpoint(), {.tied = true})->tied_head_bytes, 16 * 8 * 2);
+  EXPECT_EQ(TallyCheckpoint(*Load(folder)->checkpoint(), {.tied = true})->tied_head_bytes,
+            16 * 8 * 2);
   EXPECT_EQ(TallyCheckpoint(*Load(folder)->checkpoint(), {})->tied_head_bytes, 0);
 }
 
 TEST(Tally, PackedWeightsHaveBytesButNoParameterCount) {
-  const fs::path folder =
-      EditedMoe("\"use_cache\"", R"("quantization_config": {"quant_method": "unheard_of"}, "use_cache")");
+  const fs::path folder = EditedMoe(
+      "\"use_cache\"", R"("quantization_config": {"quant_method": "unheard_of"}, "use_cache")");
   std::vector<StoredTensor> tensors = MoeTensors();
-  ASSERT_EQ(std::erase_if(tensors, [](auto& tensor) { return tensor.name.ends_with("0.self_attn.q_proj.weight"); }), 1);
+  ASSERT_EQ(
+      std::erase_if(
+          tensors, [](auto& tensor) { return tensor.name.ends_with("0.self_attn.q_proj.weight"); }),
+      1);
   tensors.push_back(Stored("model.layers.0.self_attn.q_proj.qweight", {1, 8}, Dtype::kInt32));
   tensors.push_back(Stored("model.layers.0.self_attn.q_proj.scales", {1, 8}));
   Put(folder / "model.safetensors", SafetensorsBytes(tensors));

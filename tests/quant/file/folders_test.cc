@@ -27,10 +27,14 @@ namespace fs = std::filesystem;
 using Code = absl::StatusCode;
 using ::testing::ElementsAre;
 
-int64_t CountEntries(const fs::path& folder) { return std::distance(fs::directory_iterator(folder), {}); }
+int64_t CountEntries(const fs::path& folder) {
+  return std::distance(fs::directory_iterator(folder), {});
+}
 
-absl::Status WriteOne(const fs::path& target, const std::string& text, const OutputOptions& options = {}) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output, OutputFolder::Create(target, options));
+absl::Status WriteOne(const fs::path& target, const std::string& text,
+                      const OutputOptions& options = {}) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output,
+                   OutputFolder::Create(target, options));
   RETURN_IF_ERROR(output->AddFile("file", text));
   return output->Commit();
 }
@@ -57,8 +61,10 @@ TEST(OutputFolder, NeverReplacesAnInputOrATree) {
   for (const char* target : {"snapshot", "blobs", "alias", "."}) {
     EXPECT_THAT(WriteOne(root / target, "", options), IsBadInput("holds the input")) << target;
   }
-  EXPECT_THAT(WriteOne(root, "", {.force = true}), FailsWith(Code::kAlreadyExists, "holds the folder"));
-  EXPECT_THAT(WriteOne(root / "blobs/abc", "", {.force = true}), FailsWith(Code::kAlreadyExists, "not a folder"));
+  EXPECT_THAT(WriteOne(root, "", {.force = true}),
+              FailsWith(Code::kAlreadyExists, "holds the folder"));
+  EXPECT_THAT(WriteOne(root / "blobs/abc", "", {.force = true}),
+              FailsWith(Code::kAlreadyExists, "not a folder"));
   EXPECT_EQ(Get(root / "snapshot/model.safetensors"), "weights");
 }
 
@@ -104,7 +110,8 @@ TEST(OutputFolder, TwoRunsDoNotShareATarget) {
 }
 
 TEST(OffloadFolder, ReadsAcceleratesFolderAndWritesTheSameBytes) {
-  ASSERT_OK_AND_ASSIGN(const std::vector<OffloadEntry> entries, ReadOffloadFolder(Fixture("offload")));
+  ASSERT_OK_AND_ASSIGN(const std::vector<OffloadEntry> entries,
+                       ReadOffloadFolder(Fixture("offload")));
   std::vector<Tensor> tensors;
   tensors.reserve(entries.size());
   std::vector<NamedTensorView> views;
@@ -120,7 +127,8 @@ TEST(OffloadFolder, ReadsAcceleratesFolderAndWritesTheSameBytes) {
 
   const fs::path folder = NewFolder();
   ASSERT_OK(SaveOffloadFolder(folder, views));
-  for (const OffloadEntry& entry : entries) EXPECT_EQ(Get(folder / (entry.name + ".dat")), Get(entry.path));
+  for (const OffloadEntry& entry : entries)
+    EXPECT_EQ(Get(folder / (entry.name + ".dat")), Get(entry.path));
 }
 
 TEST(OffloadFolder, KeepsEveryBfloat16PatternInBothLayouts) {
@@ -128,7 +136,8 @@ TEST(OffloadFolder, KeepsEveryBfloat16PatternInBothLayouts) {
   std::iota(patterns.begin(), patterns.end(), 0);
   const Shape shape = {256, 256};
   const fs::path folder = NewFolder();
-  ASSERT_OK(SaveOffloadFolder(folder, {{{"w", {{Dtype::kBfloat16, patterns.data(), 65'536}, shape}}}}));
+  ASSERT_OK(
+      SaveOffloadFolder(folder, {{{"w", {{Dtype::kBfloat16, patterns.data(), 65'536}, shape}}}}));
   const std::string raw = Get(folder / "w.dat");
   ASSERT_EQ(raw.size(), 2 * patterns.size());
   std::string widened;
@@ -148,12 +157,14 @@ TEST(OffloadFolder, ReadsSafetensorsEntriesWithTheirCast) {
   Put(folder / "shard", shard);
   ASSERT_OK_AND_ASSIGN(const std::vector<OffloadEntry> entries, ParseOffloadIndex(R"({
       "cast": {"safetensors_file": "shard", "weight_name": "stored", "dtype": "float16"},
-      "stored": {"safetensors_file": ")" + (folder / "shard").string() + R"("}})", folder));
+      "stored": {"safetensors_file": ")" + (folder / "shard").string() + R"("}})",
+                                                                                  folder));
   ASSERT_OK_AND_ASSIGN(const Tensor cast, LoadOffloadEntry(entries[0]));
   EXPECT_THAT(cast.as<uint16_t>(), ElementsAre(0x4100));
   ASSERT_OK_AND_ASSIGN(const Tensor plain, LoadOffloadEntry(entries[1]));
   EXPECT_THAT(plain.as<float>(), ElementsAre(2.5));
-  EXPECT_THAT(ParseOffloadIndex(R"({"other": {"safetensors_file": "shard"}})", folder), IsBadInput("not in the file"));
+  EXPECT_THAT(ParseOffloadIndex(R"({"other": {"safetensors_file": "shard"}})", folder),
+              IsBadInput("not in the file"));
 }
 
 TEST(OffloadFolder, RefusesWrongSizesAndNamesThatLeaveTheFolder) {
@@ -161,7 +172,8 @@ TEST(OffloadFolder, RefusesWrongSizesAndNamesThatLeaveTheFolder) {
   Put(folder / "w.dat", "1234");
   Put(folder / "../secret.dat", "1234");
   const auto read = [&](const std::string& name, const std::string& shape) {
-    return ParseOffloadIndex(R"({")" + name + R"(": {"dtype": "float32", "shape": )" + shape + "}}", folder);
+    return ParseOffloadIndex(R"({")" + name + R"(": {"dtype": "float32", "shape": )" + shape + "}}",
+                             folder);
   };
   EXPECT_OK(read("w", "[1]"));
   EXPECT_THAT(read("w", "[2]"), IsBadInput("has 4 bytes, but float32 [2] takes 8"));

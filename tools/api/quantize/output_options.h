@@ -27,8 +27,9 @@ Options<Request> OutputFolderOptions() {
          if (path.ok()) request.output = *path;
          return path.status();
        }},
-      Bind({.name = "force", .type = OptionType::kFlag, .help = "Replace FOLDER if it holds files."},
-           &Request::force, ReadFlag),
+      Bind(
+          {.name = "force", .type = OptionType::kFlag, .help = "Replace FOLDER if it holds files."},
+          &Request::force, ReadFlag),
   };
 }
 

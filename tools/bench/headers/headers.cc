@@ -30,15 +30,18 @@ namespace {
 absl::Status WriteCheckpoint(const std::filesystem::path& folder, int64_t tensor_count) {
   const std::string config = fmt::format(
       R"({{"model_type": "mixtral", "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 8,
-           "num_hidden_layers": 50, "num_local_experts": {}}})", (tensor_count / 50 - 5) / 3);
+           "num_hidden_layers": 50, "num_local_experts": {}}})",
+      (tensor_count / 50 - 5) / 3);
   ASSIGN_OR_RETURN(const Model model, Model::FromConfig(config));
   ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
   std::vector<StoredTensor> tensors;
   int64_t data_bytes = 0;
   ForEachSpec(*inventory, [&](const std::string& prefix, const TensorSpec& spec) {
     for (int64_t copy = 0; copy < spec.count; ++copy) {
-      tensors.push_back({StoredName(prefix, spec, copy), StoredTypeOf(Dtype::kBfloat16),
-                         {spec.shape.begin(), spec.shape.end()}, 2 * spec.elements() / spec.count});
+      tensors.push_back({StoredName(prefix, spec, copy),
+                         StoredTypeOf(Dtype::kBfloat16),
+                         {spec.shape.begin(), spec.shape.end()},
+                         2 * spec.elements() / spec.count});
       data_bytes += tensors.back().bytes;
     }
   });

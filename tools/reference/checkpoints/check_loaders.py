@@ -54,8 +54,12 @@ def check_offload(auto: Any, folder: Path) -> None:
     device_map = ask("place", folder, "--host-memory", "4GiB", "--context", 8)["device_map"]
     device_map |= {module: "disk" for module in device_map if module[-1].isdigit()}
     (folder.parent / "map.json").write_text(json.dumps(device_map))
-    answer = ask("offload", folder, folder.parent / "off", "--device-map", folder.parent / "map.json")
-    assert torch.equal(logits(run_recipe(answer)), logits(auto.from_pretrained(folder))), "logits differ"
+    answer = ask(
+        "offload", folder, folder.parent / "off", "--device-map", folder.parent / "map.json"
+    )
+    assert torch.equal(logits(run_recipe(answer)), logits(auto.from_pretrained(folder))), (
+        "logits differ"
+    )
 
 
 def check_quantize(auto: Any, folder: Path) -> None:
@@ -86,8 +90,12 @@ def check_family(model_type: str, entry: dict[str, Any]) -> dict[str, str]:
         model.save_pretrained(folder)
         return {
             "headers": outcome(check_headers, auto, folder, False),
-            "offload": outcome(check_offload, auto, folder, "cannot_offload" in entry),
-            "quantize": outcome(check_quantize, auto, folder, experts or "cannot_quantize" in entry),
+            "offload": outcome(
+                check_offload, auto, folder, bool({"cannot_offload", "cannot_rebuild"} & set(entry))
+            ),
+            "quantize": outcome(
+                check_quantize, auto, folder, experts or "cannot_quantize" in entry
+            ),
         }
 
 
@@ -102,7 +110,9 @@ def main() -> int:
             try:
                 line = str(check_family(model_type, entry))
             except Exception as error:
-                line = f"FAILED to build: {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+                line = (
+                    f"FAILED to build: {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+                )
             failures += "FAILED" in line
             print(model_type, line, flush=True)
     return 1 if failures else 0

@@ -30,7 +30,9 @@ def write_moe(folder: Path) -> dict[str, int]:
     )
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
     model.save_pretrained(folder, max_shard_size=2000)
-    tensors = [tensor for file in folder.glob("*.safetensors") for tensor in load_file(file).values()]
+    tensors = [
+        tensor for file in folder.glob("*.safetensors") for tensor in load_file(file).values()
+    ]
     return {
         "tensors": len(tensors),
         "bytes": sum(tensor.nbytes for tensor in tensors),
