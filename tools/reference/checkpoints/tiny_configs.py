@@ -13,7 +13,8 @@ SMALL_KEYS = {
         mamba_dt_rank""",
     128: """intermediate_size ffn_dim ffn_hidden_size n_inner intermediate_size_mlp mamba_d_ssm
         vocab_size vocab_size_per_layer_input max_position_embeddings n_positions""",
-    4: "num_hidden_layers n_layer n_layers num_layers depth num_experts num_local_experts n_routed_experts",
+    4: """num_hidden_layers n_layer n_layers num_layers depth num_experts num_local_experts
+        n_routed_experts""",
     2: """num_attention_heads n_head n_heads num_heads num_key_value_heads num_kv_heads
         num_experts_per_tok linear_num_key_heads linear_num_value_heads index_n_heads""",
     32: """head_dim v_head_dim linear_key_head_dim linear_value_head_dim index_head_dim
@@ -59,7 +60,7 @@ SPECIAL: dict[str, dict[str, Any]] = {
 
 
 def small_settings(default: Any) -> dict[str, Any]:
-    settings = {key: SMALL[key] for key in default.to_dict() if key in SMALL}
+    settings: dict[str, Any] = {key: SMALL[key] for key in default.to_dict() if key in SMALL}
     for name in default.sub_configs:
         part = getattr(default, name, None)
         if name.endswith(("text_config", "vision_config", "audio_config")) and part is not None:
