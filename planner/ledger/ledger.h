@@ -59,8 +59,8 @@ struct LedgerOptions {
 class Ledger {
  public:
   // Fails if the plan has no room for even one request.
-  static absl::StatusOr<std::unique_ptr<Ledger>> Create(
-      const PlanResult& plan, const LedgerOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<Ledger>> Create(const PlanResult& plan,
+                                                        const LedgerOptions& options = {});
 
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
