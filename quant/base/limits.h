@@ -36,6 +36,14 @@ inline constexpr int64_t kMaxConcurrency = int64_t{1} << 30;
 inline constexpr int64_t kMaxPageTokens = 65'536;
 inline constexpr int64_t kMaxLayerCacheBytes = int64_t{1} << 32;
 inline constexpr int64_t kMaxCacheKinds = 64;
+inline constexpr int64_t kMaxSearchGpuKinds = 128;
+// Each model is planned on each kind of GPU.
+inline constexpr int64_t kMaxFleetModels = 1024;
+inline constexpr int64_t kMaxFleetGpuKinds = 64;
+// That of a host name. An answer repeats a fleet's names for each rank.
+inline constexpr int64_t kMaxFleetNameBytes = 253;
+// `place --reorder`: blocks x kinds of GPU, squared, x the sets of GPUs that can be told apart.
+inline constexpr int64_t kMaxReorderSteps = 10'000'000;
 // A quantization config: its distinct formats, and the model's modules times the patterns (other
 // than plain names and prefixes) that each is compared with.
 inline constexpr int64_t kMaxStoredFormats = 256;

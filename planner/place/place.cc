@@ -1,0 +1,170 @@
+#include "planner/place/place.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_join.h"
+#include "planner/hardware/gpu.h"
+#include "planner/model/model.h"
+#include "planner/place/partition.h"
+#include "planner/plan/plan.h"
+#include "planner/plan/request.h"
+#include "planner/plan/result.h"
+#include "planner/plan/stage_costs.h"
+#include "quant/base/errors.h"
+#include "quant/base/limits.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+// Both are monotonic in the number of blocks, and they meet at zero.
+double Score(const StageCost& cost) {
+  return cost.pool_bytes < 0 ? static_cast<double>(cost.pool_bytes) : cost.concurrency;
+}
+
+absl::StatusOr<std::vector<Gpu>> StageGpus(std::span<const Gpu> gpus, int64_t tp) {
+  if (gpus.empty()) return BadInput("no GPUs to place on");
+  if (tp < 1 || std::ssize(gpus) % tp != 0) {
+    return BadInput("{} GPUs do not form stages of {} (--tp)", gpus.size(), tp);
+  }
+  std::vector<Gpu> stages;
+  const auto width = static_cast<size_t>(tp);
+  for (size_t first = 0; first < gpus.size(); first += width) {
+    stages.push_back(std::ranges::min(gpus.subspan(first, width), {}, &Gpu::memory_bytes));
+  }
+  return stages;
+}
+
+// In both functions below, the cards of the partition are positions in
+// `request.stage_gpus`.
+
+absl::StatusOr<Partition> SplitInOrder(const Model& model, const PlanRequest& request) {
+  ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model, request));
+  return PartitionInOrder(costs.blocks(), request.stage_gpus.size(),
+                          [&](int64_t first, int64_t end, size_t card) {
+                            return Score(costs.Cost(first, end, request.stage_gpus[card]));
+                          });
+}
+
+// Equal GPUs are interchangeable, which is what makes all orders affordable.
+struct Kinds {
+  explicit Kinds(std::span<const Gpu> stages) {
+    for (size_t stage = 0; stage < stages.size(); ++stage) {
+      const auto kind = static_cast<size_t>(std::ranges::find(gpus, stages[stage]) - gpus.begin());
+      if (kind == gpus.size()) {
+        gpus.push_back(stages[stage]);
+        counts.push_back(0);
+      }
+      ++counts[kind];
+      of_stage.push_back(kind);
+    }
+  }
+
+  // Gives each stage of `partition` the earliest unused GPU of its kind.
+  void ToPositions(Partition& partition) const {
+    std::vector<size_t> next(gpus.size());
+    for (Partition::Stage& stage : partition.stages) {
+      size_t& position = next[stage.card];
+      while (of_stage[position] != stage.card) ++position;
+      stage.card = position++;
+    }
+  }
+
+  std::vector<Gpu> gpus;
+  std::vector<int64_t> counts;
+  std::vector<size_t> of_stage;
+};
+
+absl::Status CheckReorderWork(const Kinds& kinds, int64_t blocks) {
+  // Each kind is tried in first place, and as the next stage after each set.
+  int64_t work = blocks * std::ssize(kinds.gpus) * std::ssize(kinds.gpus);
+  for (const int64_t count : kinds.counts) {
+    work *= count + 1;
+    if (work > kMaxReorderSteps) {
+      return Error(absl::StatusCode::kOutOfRange,
+                   "trying every order of {} stages on {} kinds of GPU is past the limit of {} "
+                   "steps; list the GPUs in the order to use",
+                   kinds.of_stage.size(), kinds.gpus.size(), FormatCount(kMaxReorderSteps));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Improves on `best`, the split for the order given, or keeps it.
+absl::StatusOr<Partition> SplitInAnyOrder(const Model& model, PlanRequest request, int64_t blocks,
+                                          Partition best) {
+  const Kinds kinds(request.stage_gpus);
+  RETURN_IF_ERROR(CheckReorderWork(kinds, blocks));
+  for (size_t first = 0; first < kinds.gpus.size(); ++first) {
+    // The engine takes its batch limits from the first GPU.
+    std::iter_swap(request.stage_gpus.begin(),
+                   std::ranges::find(request.stage_gpus, kinds.gpus[first]));
+    ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model, request));
+    Partition partition = PartitionInAnyOrder(
+        blocks, kinds.counts, first, [&](int64_t first_block, int64_t end_block, size_t kind) {
+          return Score(costs.Cost(first_block, end_block, kinds.gpus[kind]));
+        });
+    if (partition.score > best.score) {
+      kinds.ToPositions(partition);
+      best = std::move(partition);
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+absl::StatusOr<PlaceResult> Place(const Model& model, const PlaceRequest& request) {
+  if (request.workload.engine.kind == EngineKind::kPetals) {
+    return BadInput(
+        "a Petals server chooses its own blocks: describe the swarm that it "
+        "joins (--swarm)");
+  }
+  const int64_t tp = request.workload.tp.value_or(1);
+  ASSIGN_OR_RETURN(const std::vector<Gpu> stages, StageGpus(request.gpus, tp));
+  PlaceResult result{.request = request.workload};
+  PlanRequest& chosen = result.request;
+  chosen.stage_gpus = stages;
+  chosen.gpus = std::ssize(request.gpus);
+  chosen.tp = tp;
+  chosen.pp = std::ssize(stages);
+  chosen.partition.clear();
+  chosen.suggest = false;
+  // This also refuses more stages than blocks.
+  ASSIGN_OR_RETURN(const PlanResult even, Plan(model, chosen));
+  result.even_max_concurrency = even.max_concurrency;
+
+  ASSIGN_OR_RETURN(Partition partition, SplitInOrder(model, chosen));
+  if (request.reorder) {
+    ASSIGN_OR_RETURN(partition, SplitInAnyOrder(model, chosen, even.ranks.back().end_block,
+                                                std::move(partition)));
+  }
+  chosen.stage_gpus.clear();
+  for (const auto& [position, blocks] : partition.stages) {
+    chosen.stage_gpus.push_back(stages[position]);
+    chosen.partition.push_back(blocks);
+    for (int64_t rank = 0; rank < tp; ++rank) {
+      result.devices.push_back((static_cast<int64_t>(position) * tp) + rank);
+    }
+  }
+  ASSIGN_OR_RETURN(result.plan, Plan(model, chosen));
+  return result;
+}
+
+void PinDevices(const std::vector<int64_t>& devices, LaunchCommand& launch) {
+  // CUDA numbers unequal cards fastest first, unless it is told the order.
+  launch.environment.insert(
+      launch.environment.begin(),
+      {{"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}, {"CUDA_VISIBLE_DEVICES", absl::StrJoin(devices, ",")}});
+}
+
+}  // namespace blockfit

@@ -1,0 +1,46 @@
+// Splits one replica's blocks into pipeline stages over unequal GPUs.
+
+#ifndef BLOCKFIT_PLANNER_PLACE_PLACE_H_
+#define BLOCKFIT_PLANNER_PLACE_PLACE_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "planner/hardware/gpu.h"
+#include "planner/model/model.h"
+#include "planner/plan/request.h"
+#include "planner/plan/result.h"
+
+namespace blockfit {
+
+struct PlaceRequest {
+  // The engine, workload and precision. Its GPUs and partition are ignored.
+  PlanRequest workload;
+  // Each `workload.tp` consecutive GPUs (by default, each GPU) form one stage,
+  // which has the memory of the smallest of them.
+  std::vector<Gpu> gpus;
+  // Choose the order of the stages too.
+  bool reorder = false;
+};
+
+struct PlaceResult {
+  // Plan() gives `plan` for this. It has the `partition` and the `stage_gpus`.
+  PlanRequest request;
+  PlanResult plan;
+  // For each rank, the position of its GPU in the request.
+  std::vector<int64_t> devices;
+  // What the engine's own split would reach, in the order given.
+  double even_max_concurrency = 0;
+};
+
+// No other split that gives every stage a block has a higher `max_concurrency`.
+// If none has room for a cache, this is the one that lacks the least memory.
+absl::StatusOr<PlaceResult> Place(const Model& model, const PlaceRequest& request);
+
+// Makes `launch` use these GPUs, in this order, numbered as nvidia-smi does.
+void PinDevices(const std::vector<int64_t>& devices, LaunchCommand& launch);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_PLACE_PLACE_H_
