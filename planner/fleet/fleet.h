@@ -1,0 +1,89 @@
+// Assigns the replicas of several models to the GPUs of a fleet.
+
+#ifndef BLOCKFIT_PLANNER_FLEET_FLEET_H_
+#define BLOCKFIT_PLANNER_FLEET_FLEET_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "planner/hardware/gpu.h"
+#include "planner/model/model.h"
+#include "planner/plan/request.h"
+#include "planner/plan/result.h"
+
+namespace blockfit {
+
+struct FleetNode {
+  std::string name;
+  std::vector<Gpu> gpus;  // In nvidia-smi's order.
+};
+
+struct FleetModel {
+  std::string name;
+  Model model;
+  // What each replica must serve. Its GPUs are ignored; `tp` and `pp` hold where they are set.
+  PlanRequest workload;
+  int64_t replicas = 1;
+  // The kinds of GPU that it may use. Empty means any.
+  std::vector<Gpu> allowed_gpus;
+};
+
+struct FleetRequest {
+  std::vector<FleetNode> nodes;
+  std::vector<FleetModel> models;
+};
+
+// The GPUs of one kind on one node. A tensor-parallel group never leaves its pool.
+struct FleetPool {
+  size_t node = 0;
+  Gpu gpu;
+  std::vector<int64_t> devices;  // Positions in the node's `gpus`. They are handed out in order.
+  int64_t used = 0;
+};
+
+// How some of a model's replicas run. The verdict is `fits`.
+struct FleetPlan {
+  size_t model = 0;
+  PlanRequest request;
+  PlanResult plan;
+};
+
+struct FleetRank {
+  size_t pool = 0;
+  int64_t device = 0;
+};
+
+struct FleetReplica {
+  size_t model = 0;
+  int64_t index = 0;             // Among the model's replicas.
+  size_t plan = 0;               // In FleetResult::plans.
+  std::vector<FleetRank> ranks;  // Stage by stage.
+};
+
+struct Shortfall {
+  size_t model = 0;
+  int64_t replicas = 0;  // Those without a place.
+  std::string reason;
+};
+
+struct FleetResult {
+  std::vector<FleetPool> pools;
+  std::vector<FleetPlan> plans;
+  std::vector<FleetReplica> replicas;  // By model, then index.
+  std::vector<Shortfall> shortfalls;   // Empty if the whole fleet fits.
+};
+
+// A GPU holds one rank. A replica runs on one kind of GPU where it can; failing that, as a pipeline
+// over the unequal GPUs that are left. See packer.h for the method and its limits.
+absl::StatusOr<FleetResult> PackFleet(const FleetRequest& request);
+
+// Refuses a fleet past the limits, so that a reader can stop before it has built one.
+absl::Status CheckFleetSize(int64_t gpus, int64_t models);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_FLEET_FLEET_H_

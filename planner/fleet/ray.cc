@@ -1,0 +1,138 @@
+#include "planner/fleet/ray.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <ranges>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "planner/fleet/fleet.h"
+#include "planner/hardware/gpu.h"
+#include "planner/place/place.h"
+#include "planner/plan/request.h"
+#include "planner/plan/result.h"
+
+namespace blockfit {
+namespace {
+
+// Ray allows 63 characters; the rest are kept for telling equal names apart.
+constexpr size_t kLabelStem = 56;
+// A replica's ports follow from the number of its first GPU. SGLang takes several after the second.
+constexpr int64_t kFirstServingPort = 8000;
+constexpr int64_t kFirstRendezvousPort = 20'000;
+constexpr int64_t kRendezvousPorts = 100;
+
+bool IsAlphanumeric(char c) { return absl::ascii_isalnum(static_cast<unsigned char>(c)); }
+
+// Letters and digits, with '-', '_' and '.' between them.
+std::string LabelFrom(std::string_view name) {
+  std::string label;
+  for (const char c : name) {
+    if (label.size() == kLabelStem) break;
+    if (IsAlphanumeric(c)) {
+      label += c;
+    } else if (!label.empty() && IsAlphanumeric(label.back())) {
+      label += c == '_' || c == '.' ? c : '-';
+    }
+  }
+  if (!label.empty() && !IsAlphanumeric(label.back())) label.pop_back();
+  return label.empty() ? "node" : label;
+}
+
+std::vector<int64_t> Devices(std::span<const FleetRank> ranks) {
+  std::vector<int64_t> devices;
+  for (const FleetRank& rank : ranks) devices.push_back(rank.device);
+  return devices;
+}
+
+// Adds a flag, or changes its value.
+void SetFlag(std::string_view flag, std::string value, LaunchCommand& launch) {
+  std::vector<std::string>& words = launch.arguments;
+  const auto found = std::ranges::find(words, flag);
+  if (words.end() - found >= 2) {
+    found[1] = std::move(value);
+  } else {
+    words.insert(words.end(), {std::string(flag), std::move(value)});
+  }
+}
+
+bool HasPort(const LaunchCommand& launch) {
+  return std::ranges::any_of(launch.arguments, [](std::string_view word) {
+    return word == "--port" || word.starts_with("--port=");
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> RayPoolLabels(const FleetRequest& request, const FleetResult& fleet) {
+  std::vector<std::string> labels;
+  absl::flat_hash_set<std::string> taken;
+  for (const FleetPool& pool : fleet.pools) {
+    const FleetNode& node = request.nodes[pool.node];
+    const bool mixed = pool.devices.size() < node.gpus.size();
+    const std::string stem =
+        LabelFrom(mixed ? absl::StrCat(node.name, "-", GpuLabel(pool.gpu)) : node.name);
+    // No stem has two dashes in a row, so this suffix cannot make another's name.
+    labels.push_back(taken.insert(stem).second ? stem : absl::StrCat(stem, "--", labels.size()));
+  }
+  return labels;
+}
+
+LaunchCommand RayStartCommand(const FleetPool& pool, std::string_view label) {
+  LaunchCommand launch{.arguments = {"ray", "start", "--address=auto",
+                                     absl::StrCat("--num-gpus=", pool.devices.size()),
+                                     absl::StrCat("--labels=", kRayPoolLabel, "=", label)}};
+  PinDevices(pool.devices, launch);
+  return launch;
+}
+
+std::vector<NodeCommand> ReplicaCommands(const FleetRequest& request, const FleetResult& fleet,
+                                         const FleetReplica& replica) {
+  const PlanResult& plan = fleet.plans[replica.plan].plan;
+  const auto node_of = [&fleet](const FleetRank& rank) { return fleet.pools[rank.pool].node; };
+  const auto command_for = [&](const FleetRank& first) {
+    NodeCommand command{.node = node_of(first), .launch = plan.launch};
+    if (!HasPort(plan.launch))
+      SetFlag("--port", absl::StrCat(kFirstServingPort + first.device), command.launch);
+    return command;
+  };
+  const FleetRank& lead = replica.ranks.front();
+  NodeCommand whole = command_for(lead);
+  if (std::ranges::count(replica.ranks, whole.node, node_of) == std::ssize(replica.ranks)) {
+    PinDevices(Devices(replica.ranks), whole.launch);
+    return {std::move(whole)};
+  }
+  if (plan.settings.engine.kind == EngineKind::kVllm) {
+    // Otherwise vLLM orders the ranks by node id, and a stage may get another's GPU.
+    whole.launch.environment.emplace_back(
+        "VLLM_RAY_BUNDLE_INDICES",
+        absl::StrJoin(std::views::iota(size_t{0}, replica.ranks.size()), ","));
+    return {std::move(whole)};
+  }
+
+  // SGLang wants equally many ranks on each of its nodes, so each stage is one.
+  std::vector<NodeCommand> commands;
+  const auto tp = static_cast<size_t>(plan.settings.tp);
+  for (size_t stage = 0; std::cmp_less(stage, plan.settings.pp); ++stage) {
+    const auto ranks = std::span(replica.ranks).subspan(stage * tp, tp);
+    LaunchCommand& launch = commands.emplace_back(command_for(ranks.front())).launch;
+    PinDevices(Devices(ranks), launch);
+    SetFlag("--node-rank", absl::StrCat(stage), launch);
+    SetFlag("--dist-init-addr",
+            absl::StrCat(request.nodes[whole.node].name, ":",
+                         kFirstRendezvousPort + (kRendezvousPorts * lead.device)),
+            launch);
+  }
+  return commands;
+}
+
+}  // namespace blockfit

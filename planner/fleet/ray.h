@@ -1,0 +1,40 @@
+// A packed fleet in Ray's terms, and the commands that start its replicas.
+
+#ifndef BLOCKFIT_PLANNER_FLEET_RAY_H_
+#define BLOCKFIT_PLANNER_FLEET_RAY_H_
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "planner/fleet/fleet.h"
+#include "planner/plan/result.h"
+
+namespace blockfit {
+
+// Ray chooses nodes, not cards, so each pool is a Ray node of its own, with this label. A replica's
+// placement group has a one-GPU bundle for each rank, whose selector names the rank's pool.
+inline constexpr std::string_view kRayPoolLabel = "blockfit-pool";
+
+// The label's value for each pool. They are distinct, and are the nodes' own names where Ray's
+// rules allow that and the node has one kind of GPU.
+std::vector<std::string> RayPoolLabels(const FleetRequest& request, const FleetResult& fleet);
+
+// `ray start` for one pool, which joins the cluster that RAY_ADDRESS names.
+LaunchCommand RayStartCommand(const FleetPool& pool, std::string_view label);
+
+struct NodeCommand {
+  size_t node = 0;
+  LaunchCommand launch;
+};
+
+// Starts a replica, on a port that no other replica on the node has. On one node that is one
+// command, which pins its GPUs. Across nodes, vLLM has one, to run within the replica's placement
+// group, and SGLang has one for each stage, which take the first node's name for its host name.
+std::vector<NodeCommand> ReplicaCommands(const FleetRequest& request, const FleetResult& fleet,
+                                         const FleetReplica& replica);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_FLEET_RAY_H_

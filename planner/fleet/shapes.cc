@@ -1,0 +1,133 @@
+#include "planner/fleet/shapes.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "fmt/format.h"
+#include "planner/fleet/fleet.h"
+#include "planner/fleet/packer.h"
+#include "planner/hardware/gpu.h"
+#include "planner/plan/plan.h"
+#include "planner/plan/request.h"
+#include "planner/plan/result.h"
+#include "planner/search/search.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+// Why `plan`, the nearest to fitting, does not.
+std::string Refusal(const PlanResult& plan) {
+  const PlanSettings& settings = plan.settings;
+  const std::string layout = fmt::format("at best, with TP {} and PP {}", settings.tp, settings.pp);
+  if (plan.binding == Binding::kStartup && !plan.warnings.empty()) {
+    return fmt::format("{}, {}", layout, plan.warnings.front());
+  }
+  if (plan.binding == Binding::kWeights) {
+    const RankBudget& rank = plan.ranks[static_cast<size_t>(plan.tightest_rank)];
+    return fmt::format("{}, {} of weights on a GPU of {} leave no room for a cache", layout,
+                       FormatBytes(rank.weight_bytes), FormatBytes(rank.total_bytes));
+  }
+  return fmt::format(
+      "{}, it is sure to serve {} of {} at {} tokens{}", layout, FormatCount(plan.users_low),
+      FormatCount(settings.concurrency, "user"), FormatCount(settings.context),
+      plan.binding == Binding::kSequences ? ", which is the engine's limit (max_seqs)" : "");
+}
+
+// Adds the model's shapes on one kind. Returns why there are none, or else an empty string.
+absl::StatusOr<std::string> AddShapes(const FleetModel& model, const GpuSupply& supply, size_t kind,
+                                      std::vector<ReplicaShape>& shapes) {
+  const PlanRequest& fixed = model.workload;
+  const std::vector<int64_t> sizes =
+      fixed.tp ? std::vector{*fixed.tp} : ValidTensorParallelSizes(model.model, fixed);
+  // Where a pipeline may come to span nodes, it must fit with the wider band of one that does.
+  const auto plan_for = [&, may_span = supply.pools > 1](int64_t tp, int64_t pp) {
+    return Plan(model.model, ReplicaRequest(model, supply.gpu, tp, pp, may_span));
+  };
+  ASSIGN_OR_RETURN(const PlanResult smallest,
+                   plan_for(sizes.empty() ? 1 : sizes.front(), fixed.pp.value_or(1)));
+  const int64_t least_gpus = GpusForWeights(smallest);
+
+  const size_t earlier_shapes = shapes.size();
+  std::optional<PlanResult> nearest;
+  for (const int64_t tp : sizes) {
+    const int64_t longest =
+        std::min(supply.Groups(tp), fixed.pp.value_or(smallest.ranks.back().end_block));
+    const int64_t shortest =
+        fixed.pp.value_or(std::max<int64_t>(1, std::min(longest, least_gpus / tp)));
+    for (int64_t pp = shortest; pp <= longest; ++pp) {
+      absl::StatusOr<PlanResult> plan = plan_for(tp, pp);
+      if (!plan.ok()) break;
+      if (plan->verdict == Verdict::kFits) {
+        shapes.push_back({.kind = kind, .tp = tp, .pp = pp, .gpu_bytes = supply.gpu.memory_bytes});
+        if (pp == 1) return "";
+        break;
+      }
+      const bool hopeless =
+          plan->binding == Binding::kSequences && plan->users_low == plan->users_high;
+      if (!nearest || plan->users_low >= nearest->users_low) nearest = *std::move(plan);
+      if (hopeless) break;
+    }
+  }
+  if (shapes.size() > earlier_shapes) return "";
+  if (nearest) return Refusal(*nearest);
+  return fmt::format("there are too few for TP {} within a node and PP {}", smallest.settings.tp,
+                     smallest.settings.pp);
+}
+
+}  // namespace
+
+int64_t GpuSupply::Groups(int64_t tp) const {
+  int64_t groups = 0;
+  for (const auto& [size, count] : pools_by_size) groups += size / tp * count;
+  return groups;
+}
+
+bool MayUse(const FleetModel& model, const Gpu& gpu) {
+  return model.allowed_gpus.empty() || std::ranges::count(model.allowed_gpus, gpu) > 0;
+}
+
+PlanRequest ReplicaRequest(const FleetModel& model, const Gpu& gpu, int64_t tp, int64_t pp,
+                           bool spans_nodes) {
+  PlanRequest request = model.workload;
+  request.gpu = gpu;
+  request.stage_gpus.clear();
+  request.partition.clear();
+  request.gpus_per_node = spans_nodes ? tp : tp * pp;
+  request.suggest = false;
+  request.tp = tp;
+  request.pp = pp;
+  request.gpus.reset();
+  return request;
+}
+
+absl::StatusOr<ModelShapes> FindShapes(const FleetModel& model,
+                                       std::span<const GpuSupply> supplies) {
+  ModelShapes found;
+  absl::Status failure;
+  bool planned = false;
+  for (size_t kind = 0; kind < supplies.size(); ++kind) {
+    const Gpu& gpu = supplies[kind].gpu;
+    if (!MayUse(model, gpu)) continue;
+    const absl::StatusOr<std::string> refusal =
+        AddShapes(model, supplies[kind], kind, found.shapes);
+    planned |= refusal.ok();
+    failure.Update(refusal.status());
+    if (refusal.ok() && refusal->empty()) continue;
+    found.refusals.push_back(
+        fmt::format("{}: {}", GpuLabel(gpu), refusal.ok() ? *refusal : refusal.status().message()));
+  }
+  if (!planned) RETURN_IF_ERROR(failure);
+  return found;
+}
+
+}  // namespace blockfit

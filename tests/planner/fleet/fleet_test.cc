@@ -1,0 +1,154 @@
+#include "planner/fleet/fleet.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "planner/fleet/ray.h"
+#include "planner/plan/plan.h"
+#include "planner/plan/request.h"
+#include "planner/plan/result.h"
+#include "tests/support/catalogue.h"
+#include "tests/support/status.h"
+
+namespace blockfit {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+FleetNode Node(std::string name, const std::vector<std::string_view>& gpus) {
+  FleetNode node{.name = std::move(name)};
+  for (const std::string_view gpu : gpus) node.gpus.push_back(CatalogueGpu(gpu));
+  return node;
+}
+
+FleetModel Serve(const std::string& preset, int64_t replicas, int64_t concurrency = 2) {
+  return {.name = preset,
+          .model = PresetModel(preset),
+          .workload = {.context = 8192, .concurrency = concurrency},
+          .replicas = replicas};
+}
+
+// No GPU is used twice, no stage leaves its node, and each replica fits the GPUs that it was given.
+void Audit(const FleetRequest& request, const FleetResult& fleet) {
+  std::set<std::pair<size_t, int64_t>> used;
+  for (const FleetReplica& replica : fleet.replicas) {
+    const PlanResult& plan = fleet.plans[replica.plan].plan;
+    ASSERT_EQ(std::ssize(replica.ranks), plan.settings.tp * plan.settings.pp);
+    PlanRequest again = request.models[replica.model].workload;
+    again.tp = plan.settings.tp;
+    const auto tp = static_cast<size_t>(plan.settings.tp);
+    for (size_t rank = 0; rank < replica.ranks.size(); ++rank) {
+      const auto [pool, device] = replica.ranks[rank];
+      const size_t node = fleet.pools[pool].node;
+      EXPECT_TRUE(used.emplace(node, device).second);
+      EXPECT_EQ(pool, replica.ranks[rank / tp * tp].pool);
+      if (rank % tp != 0) continue;
+      again.stage_gpus.push_back(request.nodes[node].gpus[static_cast<size_t>(device)]);
+      again.partition.push_back(plan.ranks[rank / tp].end_block -
+                                plan.ranks[rank / tp].first_block);
+    }
+    EXPECT_EQ(Plan(request.models[replica.model].model, again).value().verdict, Verdict::kFits);
+  }
+}
+
+std::vector<std::string> Commands(const FleetRequest& request, const FleetResult& fleet,
+                                  size_t replica) {
+  std::vector<std::string> lines;
+  for (const NodeCommand& command : ReplicaCommands(request, fleet, fleet.replicas.at(replica))) {
+    lines.push_back(ShellLine(command.launch));
+  }
+  return lines;
+}
+
+TEST(Fleet, LeavesTheLargeGpusToTheModelThatNeedsThem) {
+  const FleetRequest request{
+      .nodes = {Node("a", {"h100", "l4", "h100", "l4"}), Node("b", {"l40s"})},
+      .models = {Serve("llama-3.1-8b", 3), Serve("llama-3.1-70b", 1)}};
+  ASSERT_OK_AND_ASSIGN(const FleetResult fleet, PackFleet(request));
+  EXPECT_THAT(fleet.shortfalls, IsEmpty());
+  ASSERT_EQ(fleet.replicas.size(), 4);
+  Audit(request, fleet);
+  EXPECT_THAT(Commands(request, fleet, 3),
+              ElementsAre(AllOf(HasSubstr("CUDA_VISIBLE_DEVICES=0,2 "),
+                                HasSubstr("--tensor-parallel-size 2"), HasSubstr("--port 8000"))));
+  EXPECT_THAT(Commands(request, fleet, 1), ElementsAre(HasSubstr("--port 8003")));
+}
+
+TEST(Fleet, CrossesNodesOnlyWithAPipeline) {
+  FleetRequest request{
+      .nodes = {Node("a", {"l40s", "l40s"}), Node("b", {"l40s", "l40s"}), Node("c", {"l40s"})},
+      .models = {Serve("llama-3.1-70b", 1)}};
+  request.models[0].workload.utilization = 0.85;
+  ASSERT_OK_AND_ASSIGN(FleetResult fleet, PackFleet(request));
+  Audit(request, fleet);
+  EXPECT_THAT(Commands(request, fleet, 0),
+              ElementsAre(AllOf(HasSubstr("--pipeline-parallel-size 2"), HasSubstr("backend ray"),
+                                HasSubstr("VLLM_RAY_BUNDLE_INDICES=0,1,2,3 "),
+                                Not(HasSubstr("CUDA_VISIBLE")))));
+
+  request.models[0].workload.engine.kind = EngineKind::kSglang;
+  ASSERT_OK_AND_ASSIGN(fleet, PackFleet(request));
+  EXPECT_THAT(Commands(request, fleet, 0),
+              ElementsAre(HasSubstr("--nnodes 2 --node-rank 0 --dist-init-addr a:20000"),
+                          HasSubstr("--nnodes 2 --node-rank 1 --dist-init-addr a:20000")));
+}
+
+TEST(Fleet, SplitsOverUnequalGpusWhenNoKindIsEnough) {
+  const FleetRequest request{.nodes = {Node("desk", {"rtx-4080", "rtx-4090"})},
+                             .models = {Serve("llama-3.1-8b", 1, 12)}};
+  ASSERT_OK_AND_ASSIGN(const FleetResult fleet, PackFleet(request));
+  Audit(request, fleet);
+  EXPECT_THAT(Commands(request, fleet, 0),
+              ElementsAre(AllOf(HasSubstr("CUDA_VISIBLE_DEVICES=1,0 "),
+                                HasSubstr("VLLM_PP_LAYER_PARTITION="))));
+}
+
+TEST(Fleet, NamesTheModelThatDoesNotFitAndWhy) {
+  FleetRequest request{.nodes = {Node("a", {"h100", "h100"})},
+                       .models = {Serve("llama-3.1-405b", 1), Serve("llama-3.1-8b", 3),
+                                  Serve("qwen3-8b", 1, 5000), Serve("qwen3-0.6b", 1)}};
+  request.models[3].allowed_gpus = {CatalogueGpu("l4")};
+  ASSERT_OK_AND_ASSIGN(const FleetResult fleet, PackFleet(request));
+  Audit(request, fleet);
+  ASSERT_EQ(fleet.shortfalls.size(), 4);
+  EXPECT_THAT(fleet.shortfalls[0].reason, HasSubstr("of weights"));
+  EXPECT_THAT(fleet.shortfalls[1].reason,
+              AllOf(HasSubstr("1 x h100-80gb"), HasSubstr("0 GPUs free")));
+  EXPECT_EQ(fleet.shortfalls[1].replicas, 1);
+  EXPECT_THAT(fleet.shortfalls[2].reason, HasSubstr("of 5,000 users"));
+  EXPECT_THAT(fleet.shortfalls[3].reason, HasSubstr("none of the GPUs that it may use"));
+}
+
+TEST(Fleet, RefusesBadInputByName) {
+  FleetRequest request{.nodes = {Node("a", {"l4"}), Node("a", {"l4"})},
+                       .models = {Serve("gpt2", 1)}};
+  EXPECT_THAT(PackFleet(request), IsBadInput("two nodes are named 'a'"));
+  request.nodes.pop_back();
+  EXPECT_THAT(PackFleet(request), IsBadInput("gpt2: a context of 8,192"));
+}
+
+TEST(Fleet, GivesEachPoolALabelThatRayAccepts) {
+  const FleetRequest request{
+      .nodes = {Node("gpu-1.lab", {"l4"}), Node("mixed", {"l4", "h200"}), Node("!in(a, b)", {"l4"}),
+                Node("in a b", {"l4"}), Node("é", {"l4"}), Node(std::string(99, 'x'), {"l4"})},
+      .models = {Serve("qwen3-0.6b", 1)}};
+  ASSERT_OK_AND_ASSIGN(const FleetResult fleet, PackFleet(request));
+  EXPECT_THAT(RayPoolLabels(request, fleet),
+              ElementsAre("gpu-1.lab", "mixed-l4", "mixed-h200", "in-a-b", "in-a-b--4", "node",
+                          std::string(56, 'x')));
+}
+
+}  // namespace
+}  // namespace blockfit
