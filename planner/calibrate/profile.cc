@@ -1,0 +1,169 @@
+#include "planner/calibrate/profile.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "boost/json.hpp"
+#include "fmt/format.h"
+#include "planner/hardware/gpu.h"
+#include "planner/inventory/inventory.h"
+#include "planner/model/model.h"
+#include "planner/plan/plan.h"
+#include "planner/plan/request.h"
+#include "planner/plan/result.h"
+#include "quant/base/errors.h"
+#include "quant/base/json.h"
+#include "quant/base/names.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/text.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+constexpr int64_t kProfileVersion = 1;
+constexpr int64_t kMostCorrection = 1024 * kGiB;
+
+absl::StatusOr<CalibrationProfile::Overheads> ReadOverheads(const JsonNode& node) {
+  RETURN_IF_ERROR(node.CheckKeys(
+      {"engine", "gpu", "gpu_bytes", "activation_bytes", "runtime_bytes", "graph_bytes"}));
+  CalibrationProfile::Overheads overheads;
+  ASSIGN_OR_RETURN(overheads.engine, node["engine"].Parse(ParseEngine));
+  if (!overheads.engine.version)
+    return node["engine"].Error("it needs a version, as in vllm@0.19.0");
+  ASSIGN_OR_RETURN(overheads.gpu, node["gpu"].StringOr(""));
+  ASSIGN_OR_RETURN(overheads.gpu_bytes, node["gpu_bytes"].Int(1));
+  for (const auto& [key, field] : {std::pair("activation_bytes", &overheads.activation_bytes),
+                                   std::pair("runtime_bytes", &overheads.runtime_bytes),
+                                   std::pair("graph_bytes", &overheads.graph_bytes)}) {
+    ASSIGN_OR_RETURN(*field, node[key].IntOr(0, -kMostCorrection, kMostCorrection));
+  }
+  return overheads;
+}
+
+absl::Status CheckOverheadsApply(const CalibrationProfile::Overheads& overheads,
+                                 const PlanRequest& request) {
+  // Patch releases seldom move the overheads.
+  const auto series = [](const Engine& engine) {
+    const EngineVersion version = engine.version.value_or(EngineVersion());
+    return std::pair(version.major, version.minor);
+  };
+  if (request.engine.kind != overheads.engine.kind ||
+      series(request.engine) != series(overheads.engine)) {
+    return BadInput("the profile is for {}, not {}", EngineName(overheads.engine),
+                    EngineName(request.engine));
+  }
+  for (const Gpu& gpu :
+       request.stage_gpus.empty() ? std::span(&request.gpu, 1) : std::span(request.stage_gpus)) {
+    const bool named = !gpu.name.empty() && !overheads.gpu.empty();
+    if (named ? !SameName(gpu.name, overheads.gpu)
+              : !SimilarGpuMemory(gpu.memory_bytes, overheads.gpu_bytes)) {
+      return BadInput(
+          "the profile is for {}, not {}",
+          GpuLabel({.name = Abbreviate(overheads.gpu), .memory_bytes = overheads.gpu_bytes}),
+          GpuLabel(gpu));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool SimilarGpuMemory(int64_t a, int64_t b) {
+  constexpr int64_t kOnePartIn = 14;  // ECC takes a sixteenth.
+  return std::max(a, b) - std::min(a, b) <= std::max(a, b) / kOnePartIn;
+}
+
+absl::StatusOr<CalibrationProfile> EmptyProfile(const Model& model) {
+  ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
+  return CalibrationProfile{.model_type = inventory->model_type,
+                            .parameters = CountParameters(*inventory)};
+}
+
+absl::StatusOr<CalibrationProfile> ReadProfile(const JsonNode& file) {
+  RETURN_IF_ERROR(
+      file.CheckKeys({"version", "model_type", "parameters", "weight_scale", "overheads"}));
+  RETURN_IF_ERROR(file.Version(kProfileVersion).status());
+  CalibrationProfile profile;
+  ASSIGN_OR_RETURN(profile.model_type, file["model_type"].String());
+  ASSIGN_OR_RETURN(profile.parameters, file["parameters"].Int(1));
+  if (file["weight_scale"].present()) {
+    ASSIGN_OR_RETURN(const auto members, file["weight_scale"].Members());
+    for (const auto& [format, node] : members) {
+      ASSIGN_OR_RETURN(const double scale, node.Double());
+      if (scale < 1 / kMostWeightScale || scale > kMostWeightScale) {
+        return node.Error(
+            fmt::format("it must be from {} to {}", 1 / kMostWeightScale, kMostWeightScale));
+      }
+      profile.weight_scale[absl::AsciiStrToLower(format)] = scale;
+    }
+  }
+  if (file["overheads"].present()) {
+    ASSIGN_OR_RETURN(profile.overheads, ReadOverheads(file["overheads"]));
+  }
+  return profile;
+}
+
+JsonDocument ProfileJson(const CalibrationProfile& profile) {
+  boost::json::object scales;
+  for (const auto& [format, scale] : profile.weight_scale) scales[format] = scale;
+  boost::json::object file{{"version", kProfileVersion},
+                           {"model_type", profile.model_type},
+                           {"parameters", profile.parameters},
+                           {"weight_scale", std::move(scales)}};
+  if (const auto& overheads = profile.overheads) {
+    file["overheads"] = {{"engine", EngineName(overheads->engine)},
+                         {"gpu", overheads->gpu},
+                         {"gpu_bytes", overheads->gpu_bytes},
+                         {"activation_bytes", overheads->activation_bytes},
+                         {"runtime_bytes", overheads->runtime_bytes},
+                         {"graph_bytes", overheads->graph_bytes}};
+  }
+  return {std::move(file), "profile"};
+}
+
+absl::Status ApplyProfile(const CalibrationProfile& profile, const Model& model,
+                          PlanRequest& request) {
+  ASSIGN_OR_RETURN(const CalibrationProfile own, EmptyProfile(model));
+  if (!SameName(own.model_type, profile.model_type) || own.parameters != profile.parameters) {
+    return BadInput("the profile is for another model ({}, {}); this one is {} with {}",
+                    Abbreviate(profile.model_type), FormatCount(profile.parameters, "parameter"),
+                    own.model_type, FormatCount(own.parameters));
+  }
+  PlanRequest plain = request;
+  plain.corrections = {};
+  plain.suggest = false;
+  Corrections corrections{.label = "a profile from a measurement"};
+  if (const auto& overheads = profile.overheads) {
+    if (plain.engine.kind == overheads->engine.kind && !plain.engine.version)
+      plain.engine = overheads->engine;
+    RETURN_IF_ERROR(CheckOverheadsApply(*overheads, plain));
+    corrections = {
+        .label = fmt::format("a profile from a log of {}", EngineName(overheads->engine)),
+        .activation_bytes = overheads->activation_bytes,
+        .runtime_bytes = overheads->runtime_bytes,
+        .graph_bytes = request.eager ? 0 : overheads->graph_bytes};
+  }
+
+  ASSIGN_OR_RETURN(const PlanResult plan, Plan(model, plain));
+  if (const auto scale = profile.weight_scale.find(plan.settings.quant);
+      scale != profile.weight_scale.end()) {
+    const int64_t weights = plan.ranks[static_cast<size_t>(plan.tightest_rank)].weight_bytes;
+    corrections.weight_bytes = std::llround(static_cast<double>(weights) * (scale->second - 1));
+  } else if (!profile.overheads) {
+    return BadInput("the profile has no measurement of the format '{}'", plan.settings.quant);
+  }
+  request.engine = plain.engine;
+  request.corrections = std::move(corrections);
+  return absl::OkStatus();
+}
+
+}  // namespace blockfit

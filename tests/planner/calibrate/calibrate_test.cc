@@ -1,0 +1,164 @@
+#include "planner/calibrate/calibrate.h"
+
+#include <cmath>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_replace.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "planner/calibrate/profile.h"
+#include "planner/calibrate/startup_log.h"
+#include "planner/footprint/footprint.h"
+#include "planner/model/model.h"
+#include "planner/plan/plan.h"
+#include "planner/plan/request.h"
+#include "planner/plan/result.h"
+#include "quant/base/json.h"
+#include "quant/base/units.h"
+#include "tests/support/catalogue.h"
+#include "tests/support/status.h"
+
+namespace blockfit {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+// Llama 3.1 8B on an H100 under vLLM 0.19.0, as measured by llm-d-incubation/llm-d-planner. At TP 2
+// the same machine logged a concurrency of 127.53, and at PP 2 what kPipelineLog has.
+constexpr std::string_view kLog = R"(
+non-default args: {'max_model_len': 8192, 'gpu_memory_utilization': 0.95}
+Initializing a V1 LLM engine (v0.19.0) with config: model='m', dtype=torch.bfloat16, max_seq_len=8192, tensor_parallel_size=1, pipeline_parallel_size=1, enforce_eager=False
+Model loading took 14.99 GiB memory and 4.0 seconds
+Available KV cache memory: 58.11 GiB
+GPU KV cache size: 476,016 tokens
+Maximum concurrency for 8,192 tokens per request: 58.11x
+)";
+constexpr std::string_view kPipelineLog = R"(
+non-default args: {'pipeline_parallel_size': 2, 'gpu_memory_utilization': 0.95}
+(Worker_PP0 pid=1) Model loading took 7.51 GiB memory and 4.0 seconds
+(Worker_PP0 pid=1) Available KV cache memory: 66.54 GiB
+GPU KV cache size: 1,075,312 tokens
+Maximum concurrency for 8,192 tokens per request: 131.26x
+)";
+
+class Calibrating : public testing::Test {
+ protected:
+  absl::StatusOr<Calibration> From(std::string_view text) const {
+    ASSIGN_OR_RETURN(const StartupLog log, ReadStartupLog(text, "log"));
+    return Calibrate(model_, log, given_);
+  }
+
+  Model model_ = PresetModel("llama-3.1-8b");
+  PlanRequest given_{.gpu = CatalogueGpu("h100")};
+};
+
+absl::StatusOr<CalibrationProfile> Parse(std::string_view text) {
+  ASSIGN_OR_RETURN(const JsonDocument file, JsonDocument::Parse(text, "profile.json"));
+  return ReadProfile(file.root());
+}
+
+TEST_F(Calibrating, ReproducesEachLoggedTerm) {
+  const std::string itemised = std::string(kLog) +
+                               "torch peak memory increase: 1.89GiB; non-torch forward increase "
+                               "memory: 0.25GiB; weights memory: 14.99GiB.";
+  for (const std::string_view text : {kLog, std::string_view(itemised)}) {
+    ASSERT_OK_AND_ASSIGN(const Calibration calibration, From(text));
+    EXPECT_EQ(calibration.comparisons.size(), text == kLog ? 4 : 6);
+    for (const CalibrationTerm& row : calibration.comparisons) {
+      // Logs give two decimals.
+      const double slack =
+          row.unit == CalibrationTerm::Unit::kBytes ? 0.02 * kGiB : row.observed * 2e-4;
+      EXPECT_NEAR(row.calibrated, row.observed, slack) << row.term;
+    }
+  }
+}
+
+TEST_F(Calibrating, CarriesAnUnusualOverheadThroughTheFileToOtherPlans) {
+  const std::string text = absl::StrReplaceAll(kLog, {{"58.11", "55.11"}, {"476,016", "451,440"}});
+  ASSERT_OK_AND_ASSIGN(const Calibration calibration, From(text));
+  ASSERT_OK_AND_ASSIGN(const CalibrationProfile profile,
+                       Parse(ProfileJson(calibration.profile).root().Serialize()));
+  PlanRequest request{.gpu = given_.gpu, .gpus = 2, .context = 8192, .utilization = 0.95};
+  ASSERT_OK(ApplyProfile(profile, model_, request));
+  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(model_, request));
+  // At TP 2 a request takes half a GiB of each GPU, so 3 GiB less is 6 requests fewer.
+  EXPECT_NEAR(plan.max_concurrency, 127.53 - 6, 0.5);
+  EXPECT_THAT(plan.assumptions, Contains(HasSubstr("profile")));
+}
+
+TEST_F(Calibrating, ReachesACacheLargerThanTheRuntimeOverheadAllows) {
+  ASSERT_OK_AND_ASSIGN(const Calibration calibration,
+                       From(absl::StrReplaceAll(kLog, {{"58.11", "59.50"}})));
+  EXPECT_NEAR(calibration.comparisons.back().calibrated, 59.5, 0.01);
+}
+
+TEST_F(Calibrating, FollowsTheStageThatBindsAPipeline) {
+  EXPECT_THAT(From(kPipelineLog), IsBadInput("--engine vllm@"));
+  given_.engine = ParseEngine("vllm@0.19.0").value();
+  ASSERT_OK_AND_ASSIGN(const Calibration calibration, From(kPipelineLog));
+  EXPECT_NEAR(calibration.comparisons.back().calibrated, 131.26, 0.01);
+  EXPECT_THAT(calibration.assumptions, Contains(HasSubstr("--max-seqs")));
+}
+
+TEST_F(Calibrating, RefusesALogOfSomethingElse) {
+  EXPECT_THAT(From(absl::StrReplaceAll(kLog, {{"14.99", "27.52"}})), IsBadInput("check the model"));
+  EXPECT_THAT(From(absl::StrReplaceAll(kLog, {{"58.11", "5.11"}})), IsBadInput("check the GPU"));
+  EXPECT_THAT(From(std::string(kLog) + "Free memory on device (22.0/22.3 GiB)"),
+              IsBadInput("22.30 GiB"));
+  EXPECT_THAT(From(absl::StrReplaceAll(kLog, {{"0.95", "0.95, 'enable_lora': True"}})),
+              FailsWith(absl::StatusCode::kUnimplemented, "enable_lora"));
+  given_.tp = 2;
+  EXPECT_THAT(From(kLog), IsBadInput("--tp is 2, but the log says 1"));
+  given_ = {};
+  EXPECT_THAT(From(kLog), IsBadInput("pass --gpu"));
+}
+
+TEST_F(Calibrating, AProfileServesOnlyItsOwnModelEngineAndGpu) {
+  ASSERT_OK_AND_ASSIGN(const Calibration calibration, From(kLog));
+  const auto apply = [&](const Model& model, PlanRequest request) {
+    return ApplyProfile(calibration.profile, model, request);
+  };
+  EXPECT_OK(apply(model_, {.engine = ParseEngine("vllm@0.19.1").value(), .gpu = given_.gpu}));
+  EXPECT_THAT(apply(PresetModel("llama-2-7b"), given_), IsBadInput("another model"));
+  EXPECT_THAT(apply(model_, {.gpu = CatalogueGpu("a100-80gb")}),
+              IsBadInput("for h100-80gb, not a100-80gb"));
+  EXPECT_THAT(apply(model_, {.engine = ParseEngine("vllm@0.32").value(), .gpu = given_.gpu}),
+              IsBadInput("vllm@0.19.0"));
+}
+
+TEST_F(Calibrating, AMeasurementScalesTheWeightsOfItsFormat) {
+  ASSERT_OK_AND_ASSIGN(
+      const JsonDocument measured,
+      JsonDocument::Parse(
+          R"({"device": "cuda", "results": [{"quant": "none", "estimated_bytes": 1000, "measured_bytes": 1010}]})",
+          "measure.json"));
+  ASSERT_OK_AND_ASSIGN(const Calibration calibration,
+                       CalibrateOnMeasurement(model_, measured.root()));
+  const auto before = static_cast<double>(Plan(model_, given_)->ranks[0].weight_bytes);
+  ASSERT_OK(ApplyProfile(calibration.profile, model_, given_));
+  EXPECT_EQ(Plan(model_, given_)->ranks[0].weight_bytes, std::llround(before * 1.01));
+  given_.quant = Quant::kFp8;
+  EXPECT_THAT(ApplyProfile(calibration.profile, model_, given_),
+              IsBadInput("no measurement of the format"));
+}
+
+TEST(ProfileFile, IsStrict) {
+  constexpr std::string_view kFile =
+      R"({"version": 1, "model_type": "llama", "parameters": 5.0, "weight_scale": {"none": 1.01},
+      "overheads": {"engine": "vLLM@0.19", "gpu_bytes": 8, "runtime_bytes": -3}})";
+  const auto with = [kFile](std::string_view from, std::string_view to) {
+    return Parse(absl::StrReplaceAll(kFile, {{from, to}})).status();
+  };
+  EXPECT_OK(Parse(kFile));
+  EXPECT_THAT(with("runtime_bytes", "runtime_byte").message(), HasSubstr("runtime_bytes"));
+  EXPECT_THAT(with("\"version\": 1", "\"version\": 2").message(), HasSubstr("version"));
+  EXPECT_THAT(with("1.01", "Infinity"), IsBadInput("weight_scale.none"));
+  EXPECT_THAT(with("@0.19", ""), IsBadInput("needs a version"));
+}
+
+}  // namespace
+}  // namespace blockfit
