@@ -127,7 +127,8 @@ void AddNotes(const Model& model, const FormatRequest& request, const Footprint&
         "The config says float32, which is overridden to bfloat16 as in Petals. "
         "--dtype float32 keeps it.");
   } else if (!request.dtype && !footprint.inventory->dtype) {
-    notes.emplace_back("The config gives no dtype, so bfloat16 is used as in Petals.");
+    notes.emplace_back(
+        "The config gives no dtype for unquantized weights, so bfloat16 is used as in Petals.");
   }
   if (model.is_quantized() && request.quant != Quant::kAuto) {
     notes.push_back(absl::StrCat("The model is stored quantized. Its size as ",
@@ -243,7 +244,7 @@ absl::StatusOr<SizeResult> Size(const Model& model, const SizeRequest& request) 
   SizeResult result;
   result.model = model.name();
   result.model_type = model.model_type();
-  if (model.checkpoint() == nullptr) {
+  if (model.checkpoint() == nullptr || !request.headers) {
     RETURN_IF_ERROR(SizeFromConfig(model, request, result));
     return result;
   }

@@ -22,6 +22,7 @@ struct SizeRequest {
   FormatRequest format = {};
   double eps = kDefaultEps;
   bool tensors = false;  // Fill SizeResult::tensors.
+  bool headers = true;   // If false, the model's checkpoint is disregarded.
 };
 
 // What headers alone cannot tell is empty, here and below, and a note says why.

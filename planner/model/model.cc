@@ -73,6 +73,10 @@ absl::Status Model::State::ReadConfig(const NamedText& text) {
   }
   if (const std::optional<Declaration> declaration =
           FindDeclaration(config, side_file ? side_file->root() : JsonNode())) {
+    // Some such configs give the type of their codes, which nothing unquantized is held in.
+    if (inventory.ok() && DtypeBits(inventory->dtype.value_or(Dtype::kBfloat16)) < 16) {
+      inventory->dtype = std::nullopt;
+    }
     stored = ReadStored(*declaration, inventory);
   }
   return absl::OkStatus();

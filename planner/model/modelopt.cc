@@ -83,6 +83,7 @@ absl::Status ReadKvAlgorithm(const JsonNode& settings, Scheme& scheme) {
 absl::Status ReadModelOpt(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
   const JsonNode& settings = declaration.settings;
   RETURN_IF_ERROR(ReadKvAlgorithm(settings, scheme));
+  if (!settings["quant_algo"].present() && scheme.kv_dtype) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string_view algorithm, settings["quant_algo"].String());
   if (SameName(algorithm, "MIXED_PRECISION")) {
     ASSIGN_OR_RETURN(const auto modules, settings["quantized_layers"].Members());

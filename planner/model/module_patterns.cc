@@ -32,6 +32,10 @@ std::string_view StripWrappers(std::string_view name) {
   return name;
 }
 
+bool IsOnlyWrappers(std::string_view name) {
+  return StripWrappers(name).empty() || StripWrappers(absl::StrCat(name, ".")).empty();
+}
+
 // transformers 5 also dropped a level inside CLIP and SigLIP towers.
 std::string Canonical(std::string_view name) {
   constexpr std::string_view kInner = ".vision_model.";
@@ -106,7 +110,7 @@ absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax,
   } else {
     absl::ConsumeSuffix(&pattern, ".");
     // An outer wrapper alone is gone from the canonical names.
-    if (StripWrappers(absl::StrCat(pattern, ".")).empty()) {
+    if (IsOnlyWrappers(pattern)) {
       AddGlob(absl::StrCat("*", pattern, ".*"), value);
     } else {
       const bool rooted = wrapped || syntax == PatternSyntax::kGlob;
@@ -118,12 +122,11 @@ absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax,
 
 void ModulePatterns::AddGlob(std::string_view pattern, int value) {
   std::string canonical = Canonical(pattern);
+  const size_t star = canonical.find('*');
   // "model.language_model.*" must not become "*", which towers would match.
-  if (canonical.starts_with('*')) canonical = pattern;
-  if (canonical.size() > 1 && canonical.find('*') == canonical.size() - 1 &&
-      !StripWrappers(absl::StrCat(canonical.substr(0, canonical.size() - 1),
-                                  canonical.ends_with(".*") ? "" : "."))
-           .empty()) {
+  if (IsOnlyWrappers(std::string_view(canonical).substr(0, star))) {
+    canonical = pattern;
+  } else if (star == canonical.size() - 1) {
     canonical.pop_back();
     prefix_lengths_.insert(canonical.size());
     prefixes_.try_emplace(std::move(canonical), value);

@@ -29,11 +29,19 @@ namespace {
 
 enum class Place : uint8_t { kBlock, kOuter, kTower };
 
-// AWQ and GPTQ pack zero points along the outputs, so they skip a weight whose
-// outputs do not fill a 32-bit word, such as a shared expert's gate.
+// The libraries skip a weight that is too narrow to fill a 32-bit word along the axis that they
+// pack, such as a shared expert's gate with its one output.
 bool CanHold(const WeightFormat& format, const TensorSpec& tensor) {
-  const bool packs_outputs = format.layout == Layout::kAwq || format.layout == Layout::kGptq;
-  return !packs_outputs || tensor.outputs() * format.bits >= 32;
+  switch (format.layout) {
+    case Layout::kAwq:
+    case Layout::kGptq:
+      return tensor.outputs() * format.bits >= 32;
+    case Layout::kAwqGemv:
+    case Layout::kAwqGemvFast:
+      return tensor.inputs() * format.bits >= 32;
+    default:
+      return true;
+  }
 }
 
 // The name of a module's copy. Stacked experts are named as the libraries name

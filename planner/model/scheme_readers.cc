@@ -218,9 +218,13 @@ constexpr Named<Reader> kReaders[] = {
     {"modelopt_fp4", ReadModelOpt},
 };
 
+bool IsModelOpt(const JsonNode& settings) {
+  return settings["quant_algo"].present() || settings["kv_cache_quant_algo"].present();
+}
+
 // Side files and early configs have no `quant_method`, but each has a key of its own.
 absl::StatusOr<std::string_view> MethodOf(const JsonNode& settings) {
-  if (settings["quant_algo"].present()) return "modelopt";
+  if (IsModelOpt(settings)) return "modelopt";
   if (settings["quant_method"].present()) return settings["quant_method"].String();
   if (settings["load_in_4bit"].present() || settings["load_in_8bit"].present()) {
     return "bitsandbytes";
@@ -238,13 +242,13 @@ bool Declares(const JsonNode& node) {
 
 std::optional<Declaration> FindDeclaration(const JsonNode& config, const JsonNode& side_file) {
   // ModelOpt's own file says more than the summary that it puts in config.json.
-  if (side_file["quantization"]["quant_algo"].present()) {
-    return Declaration{side_file["quantization"], config};
-  }
-  for (const std::string_view key : {"quantization_config", "compression_config"}) {
-    if (Declares(config[key])) return Declaration{config[key], config};
-    if (Declares(config["text_config"][key])) {
-      return Declaration{config["text_config"][key], config, true};
+  if (IsModelOpt(side_file["quantization"])) return Declaration{side_file["quantization"], config};
+  for (const std::string_view key : {"quantization_config", "compression_config", "quantization"}) {
+    for (const bool text_only : {false, true}) {
+      const JsonNode settings = text_only ? config["text_config"][key] : config[key];
+      if (!Declares(settings)) continue;
+      const JsonNode inner = settings["quantization"];
+      return Declaration{IsModelOpt(inner) ? inner : settings, config, text_only};
     }
   }
   if (Declares(side_file) && !side_file["quantization"].present()) {

@@ -128,10 +128,10 @@ TEST(ShardBytes, SplitsScalesOnlyAlongTheirOwnAxis) {
 // Two blocks of 24 bytes, and 40 bytes beside them.
 absl::StatusOr<Model> WithHeaders(std::optional<std::string> config) {
   auto checkpoint = std::make_shared<Checkpoint>();
-  constexpr StoredType kBf16{"BF16", 1, 2};
-  checkpoint->tensors = {{"model.embed_tokens.weight", kBf16, {5, 4}, 40},
-                         {"model.layers.0.mlp.up_proj.weight", kBf16, {3, 4}, 24},
-                         {"model.layers.1.mlp.up_proj.weight", kBf16, {3, 4}, 24}};
+  const StoredType bf16 = SafetensorsType("BF16").value();
+  checkpoint->tensors = {{"model.embed_tokens.weight", bf16, {5, 4}, 40},
+                         {"model.layers.0.mlp.up_proj.weight", bf16, {3, 4}, 24},
+                         {"model.layers.1.mlp.up_proj.weight", bf16, {3, 4}, 24}};
   ModelFiles files{.name = "folder", .checkpoint = std::move(checkpoint)};
   if (config) files.config = NamedText{"config.json", *std::move(config)};
   return Model::Create(std::move(files));

@@ -78,6 +78,19 @@ TEST(Stored, ASideFileAloneDeclaresTheSchemeAndTheCacheDtype) {
   EXPECT_EQ(size.blocks[0].cache.value_or(BlockCache{}).bytes_per_token, 2 * 8 * 128);
 }
 
+TEST(Stored, OnlyTheCacheMayBeQuantized) {
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, SizeOf(Quantized("qwen3-8b", R"({"quantization":
+      {"quant_algo": null, "kv_cache_quant_algo": "FP8"}})")));
+  EXPECT_EQ(size.kv_dtype, Dtype::kFloat8E4M3);
+  EXPECT_EQ(size.weight_bytes, 2 * size.parameters.value_or(0));
+}
+
+TEST(Stored, ADtypeThatNamesTheCodesDoesNotShrinkTheEmbeddings) {
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, SizeOf(PresetWith("qwen3-8b", R"(
+      "dtype": "float8_e4m3fn", "quantization_config": {"quant_method": "fp8"})")));
+  EXPECT_EQ(size.parts.at(0).bytes, 2 * size.parts.at(0).parameters.value_or(0));
+}
+
 TEST(Stored, AnIgnoreListMayNameOneExpert) {
   const auto bytes_ignoring = [](std::string_view modules) {
     return SizeOf(Quantized("qwen3-30b-a3b", absl::StrCat(R"({"quant_method": "fp8",
@@ -125,6 +138,9 @@ TEST(Stored, WhatIsNotModelledIsRefusedByName) {
        }) {
     EXPECT_THAT(SizeOf(Quantized("qwen3-8b", settings)), FailsWith(kUnimplemented, named));
   }
+  // MLX's key.
+  EXPECT_THAT(SizeOf(PresetWith("qwen3-8b", R"("quantization": {"bits": 4})")),
+              FailsWith(kUnimplemented, "quantization.quant_method"));
 }
 
 TEST(Stored, MalformedSettingsNameTheKey) {

@@ -18,6 +18,7 @@
 #include "planner/footprint/footprint.h"
 #include "planner/footprint/size.h"
 #include "planner/model/model.h"
+#include "quant/base/checked.h"
 #include "quant/base/units.h"
 #include "quant/layout/dtype.h"
 #include "tools/report/document.h"
@@ -83,8 +84,10 @@ Formats Compare(const Model& model, const SizeRequest& request, const SizeResult
   Formats formats;
   for (const Quant quant : {Quant::kNone, Quant::kInt8, Quant::kNf4}) {
     if (result.from_headers) break;
-    absl::StatusOr<SizeResult> size = Size(
-        model, {.format = {.dtype = request.format.dtype, .quant = quant}, .eps = request.eps});
+    absl::StatusOr<SizeResult> size =
+        Size(model, {.format = {.dtype = request.format.dtype, .quant = quant},
+                     .eps = request.eps,
+                     .headers = false});
     if (size.ok()) formats.push_back(*std::move(size));
   }
   const bool shown = std::ranges::any_of(formats, [&](const SizeResult& size) {
@@ -161,7 +164,10 @@ Table BudgetTable(const Formats& formats) {
   return table;
 }
 
-std::string BytesOrDash(int64_t bytes) { return bytes > 0 ? FormatBytes(bytes) : "-"; }
+std::string BytesOrDash(Checked bytes) {
+  if (bytes.overflowed()) return "?";
+  return bytes.ValueOr(0) > 0 ? FormatBytes(bytes.ValueOr(0)) : "-";
+}
 
 Table CacheTable(const SizeResult& result) {
   Table table{
@@ -170,22 +176,21 @@ Table CacheTable(const SizeResult& result) {
        {"window"},
        {"state per sequence"}},
       {}};
-  BlockCache sum;
+  Checked per_token;
+  Checked state;
   AddFolded(
       result.blocks.size(),
       [&](size_t i) -> Cells {
         const BlockCache cache = result.blocks[i].cache.value_or(BlockCache{});
         if (cache == BlockCache{}) return {};
-        sum.bytes_per_token += cache.bytes_per_token;
-        sum.state_bytes += cache.state_bytes;
+        per_token += cache.bytes_per_token;
+        state += cache.state_bytes;
         return {BytesOrDash(cache.bytes_per_token), cache.window ? FormatCount(*cache.window) : "-",
                 BytesOrDash(cache.state_bytes)};
       },
       table);
   if (!table.rows.empty()) {
-    table.rows.push_back(
-        {{"whole model", BytesOrDash(sum.bytes_per_token), "", BytesOrDash(sum.state_bytes)},
-         true});
+    table.rows.push_back({{"whole model", BytesOrDash(per_token), "", BytesOrDash(state)}, true});
   }
   return table;
 }
