@@ -266,9 +266,6 @@ absl::Status ApplyDataParallel(const Reading& reading) {
   if (request.engine.kind == EngineKind::kVllm && HasExperts(*inventory)) {
     request.tp = groups * tp;
     request.dp_attention = groups;
-  } else {
-    request.launch_arguments.insert(request.launch_arguments.end(),
-                                    {"--data-parallel-size", std::to_string(groups)});
   }
   return absl::OkStatus();
 }

@@ -1,5 +1,6 @@
 #include "planner/plan/launch.h"
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -90,6 +91,23 @@ std::string_view CacheDtypeArgument(const Setup& setup) {
   return e4m3 && setup.engine() == EngineKind::kSglang ? "fp8_e4m3" : name;
 }
 
+// A replica that spans nodes runs on a Ray cluster, unless the user's own flags say how.
+void AddVllmNodes(const Setup& setup, CommandWriter& command) {
+  const PlanSettings& settings = setup.settings;
+  const auto places_ranks = [](std::string_view word) {
+    return word.starts_with("--nnodes") || word.starts_with("--distributed") ||
+           word.starts_with("--data");
+  };
+  if (settings.nodes == 1 || std::ranges::any_of(setup.request->launch_arguments, places_ranks))
+    return;
+  if (settings.dp_attention < settings.nodes) {
+    command.Flag("--distributed-executor-backend", "ray");
+    return;
+  }
+  command.Flag("--data-parallel-backend", "ray");
+  command.Flag("--data-parallel-size-local", settings.dp_attention / settings.nodes);
+}
+
 LaunchCommand VllmCommand(const Setup& setup) {
   const PlanRequest& request = *setup.request;
   const PlanSettings& settings = setup.settings;
@@ -99,11 +117,7 @@ LaunchCommand VllmCommand(const Setup& setup) {
   command.Size("--data-parallel-size", settings.dp_attention);
   if (settings.expert_parallel) command.Word("--enable-expert-parallel");
   AddModelFlags(setup, command);
-  if (settings.nodes > 1) {
-    command.Flag(
-        settings.dp_attention > 1 ? "--data-parallel-backend" : "--distributed-executor-backend",
-        "ray");
-  }
+  AddVllmNodes(setup, command);
   command.Flag("--max-model-len", settings.context);
   // A version that falls back from sizing after warm-up would choke on an explicit 1.
   if (request.utilization || settings.utilization < 1) {

@@ -61,6 +61,17 @@ bool AnyAttention(const Setup& setup, bool (*has)(const AttentionGeometry&)) {
   });
 }
 
+bool AnyRecurrent(const Setup& setup, RecurrentKind kind) {
+  return std::ranges::any_of(setup.inventory->distinct_blocks, [kind](const BlockInventory& block) {
+    return block.recurrent && block.recurrent->kind == kind;
+  });
+}
+
+int64_t CachedStates(const Setup& setup) {
+  const bool mamba2 = AnyRecurrent(setup, RecurrentKind::kMamba2);
+  return std::max(setup.profile->cached_states, mamba2 ? setup.profile->cached_mamba2_states : 1);
+}
+
 absl::Status CheckModelled(const Setup& setup) {
   const auto refuse = [](std::string_view what) {
     return Error(absl::StatusCode::kUnimplemented,
@@ -73,12 +84,8 @@ absl::Status CheckModelled(const Setup& setup) {
   if (AnyAttention(setup, [](const auto& layer) { return layer.compression > 0; })) {
     return refuse("compressed attention");
   }
-  const auto mamba = [](const BlockInventory& block) {
-    return block.recurrent && (block.recurrent->kind == RecurrentKind::kMamba ||
-                               block.recurrent->kind == RecurrentKind::kMamba2);
-  };
   if (setup.profile->caches_every_mamba_page && setup.request->prefix_caching.value_or(false) &&
-      std::ranges::any_of(setup.inventory->distinct_blocks, mamba)) {
+      (AnyRecurrent(setup, RecurrentKind::kMamba) || AnyRecurrent(setup, RecurrentKind::kMamba2))) {
     return refuse("Mamba state under this version's prefix caching");
   }
   return absl::OkStatus();
@@ -102,7 +109,7 @@ absl::StatusOr<Paging> Paging::Create(const Setup& setup) {
     const bool hybrid = !std::ranges::all_of(paging.buckets_, recurrent);
     const bool cached = setup.request->prefix_caching.value_or(
         setup.profile->hybrid_prefix_caching && (hybrid || setup.engine() == EngineKind::kSglang));
-    paging.states_ = cached ? setup.profile->cached_states : 1;
+    paging.states_ = cached ? CachedStates(setup) : 1;
   }
   if (setup.engine() == EngineKind::kSglang) {
     paging.GroupAsSglang(setup);

@@ -76,6 +76,7 @@ absl::StatusOr<EngineProfile> Amend(EngineProfile profile, const JsonNode& entry
   field("overlaps_batches", profile.overlaps_batches);
   field("hybrid_prefix_caching", profile.hybrid_prefix_caching);
   field("cached_states", profile.cached_states);
+  field("cached_mamba2_states", profile.cached_mamba2_states);
   field("caches_every_mamba_page", profile.caches_every_mamba_page);
   field("needs_state_per_sequence", profile.needs_state_per_sequence);
   field("formats", profile.formats);

@@ -60,6 +60,7 @@ struct EngineProfile {
   bool overlaps_batches = false;
   bool hybrid_prefix_caching = false;     // On by default for models with recurrent layers.
   int64_t cached_states = 1;              // A request's recurrent states, with prefix caching.
+  int64_t cached_mamba2_states = 1;       // The same for Mamba2, where that is more.
   bool caches_every_mamba_page = false;   // Prefix caching keeps a Mamba state for each page.
   bool needs_state_per_sequence = false;  // Refuses more sequences than the pool has pages.
 

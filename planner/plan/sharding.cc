@@ -136,8 +136,12 @@ WeightFormat KernelFormat(const Setup& setup, const TensorFootprint& tensor) {
   if (tensor.spec->role == TensorRole::kRouter && setup.footprint.stored == nullptr) {
     return WeightFormat::Plain(setup.settings.dtype);
   }
+  // The expert kernels need no more than FP8 arithmetic.
+  constexpr int kFp8From = 89;
+  const int native_from =
+      tensor.spec->role == TensorRole::kRoutedExpert ? kFp8From : setup.profile->block_fp8_from;
   if (format.layout == Layout::kScaled && format.group_rows > 1 && setup.compute_capability > 0 &&
-      setup.compute_capability < setup.profile->block_fp8_from) {
+      setup.compute_capability < native_from) {
     format.group_rows = 1;
     format.scale_dtype = setup.settings.dtype;
   }
@@ -250,7 +254,7 @@ std::string ShardingObstacle(const Setup& setup, int64_t tp) {
 }
 
 std::vector<int64_t> ShardableSizes(const Setup& setup) {
-  // No model has more heads than this many ranks could use, and none is served on more.
+  // No model has more heads than this.
   constexpr int64_t kMostRanks = 256;
   std::vector<int64_t> sizes;
   const int64_t step = setup.settings.dp_attention;

@@ -9,6 +9,7 @@
 #include "quant/base/names.h"
 #include "tools/api/list/question.h"
 #include "tools/api/offload/question.h"
+#include "tools/api/plan/question.h"
 #include "tools/api/quantize/question.h"
 #include "tools/api/question.h"
 #include "tools/api/size/question.h"
@@ -19,7 +20,7 @@ std::span<const Question> Questions() {
   static const absl::NoDestructor<std::vector<Question>> kQuestions(std::vector<Question>{
       SizeQuestion(),
 
-      // plan
+      PlanQuestion(),
 
       // search, place, calibrate
 

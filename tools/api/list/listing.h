@@ -16,6 +16,8 @@ struct Listing {
 
 absl::StatusOr<Listing> ListPresets();
 absl::StatusOr<Listing> ListFamilies();
+absl::StatusOr<Listing> ListGpus();
+absl::StatusOr<Listing> ListEngines();
 
 }  // namespace blockfit
 

@@ -24,6 +24,8 @@ using Lister = absl::StatusOr<Listing> (*)();
 constexpr Named<Lister> kTopics[] = {
     {"presets", ListPresets},
     {"families", ListFamilies},
+    {"gpus", ListGpus},
+    {"engines", ListEngines},
 };
 
 struct ListRequest {

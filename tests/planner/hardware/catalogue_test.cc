@@ -1,0 +1,86 @@
+#include "planner/hardware/catalogue.h"
+
+#include <string>
+
+#include "quant/base/units.h"
+#include "tests/support/status.h"
+
+namespace blockfit {
+namespace {
+
+const GpuCatalogue& BuiltIn() { return GpuCatalogue::BuiltIn(); }
+
+TEST(CatalogueTest, HasAtLeast25CardsThatFindThemselves) {
+  EXPECT_GE(BuiltIn().All().size(), 25);
+  for (const Gpu& gpu : BuiltIn().All()) {
+    EXPECT_THAT(BuiltIn().Find(gpu.name), IsOkAndHolds(gpu));
+    EXPECT_EQ(gpu.compute_capability > 0, gpu.vendor == GpuVendor::kNvidia) << gpu.name;
+  }
+}
+
+TEST(CatalogueTest, HoldsCudaTotalsNotNvidiaSmiFigures) {
+  ASSERT_OK_AND_ASSIGN(const Gpu h100, BuiltIn().Find("h100-80gb"));
+  EXPECT_EQ(FormatGiB(h100.memory_bytes), "79.19");
+  EXPECT_FALSE(h100.memory_inferred);
+  ASSERT_OK_AND_ASSIGN(const Gpu h200, BuiltIn().Find("h200"));
+  EXPECT_LT(h200.memory_bytes, 143'771 * kMiB);
+  EXPECT_TRUE(h200.memory_inferred);
+}
+
+TEST(CatalogueTest, ReadsWhatPeopleType) {
+  const struct {
+    const char* typed;
+    const char* name;
+    std::optional<int64_t> count;
+  } cases[] = {{"H100", "h100-80gb"},
+               {"4xh100", "h100-80gb", 4},
+               {" 8 x A100 80GB", "a100-80gb", 8},
+               {"2×4090", "rtx-4090", 2},
+               {"NVIDIA GeForce RTX 4090", "rtx-4090"},
+               {"NVIDIA H100 80GB HBM3", "h100-80gb"},
+               {"AMD Instinct MI300X", "mi300x"},
+               {"2x16GB", "", 2}};
+  for (const auto& [typed, name, count] : cases) {
+    ASSERT_OK_AND_ASSIGN(const GpuChoice choice, ParseGpuChoice(typed, BuiltIn()));
+    EXPECT_EQ(choice.gpu.name, name);
+    EXPECT_EQ(choice.count, count);
+  }
+  EXPECT_EQ(ParseGpuChoice("24GB", BuiltIn())->gpu.memory_bytes, 24'000'000'000);
+  EXPECT_EQ(ParseGpuChoice("24GiB", BuiltIn())->gpu.memory_bytes, 24 * kGiB);
+}
+
+TEST(CatalogueTest, AsksWhichWasMeant) {
+  constexpr auto kNotFound = absl::StatusCode::kNotFound;
+  EXPECT_THAT(BuiltIn().Find("a100"), FailsWith(kNotFound, "a100-40gb or a100-80gb"));
+  EXPECT_THAT(BuiltIn().Find("rtx-4900"), FailsWith(kNotFound, "did you mean rtx-4090"));
+  EXPECT_THAT(ParseGpuChoice("0xh100", BuiltIn()), IsBadInput("from 1"));
+  EXPECT_THAT(ParseGpuChoice("99999999999999999999xh100", BuiltIn()), IsBadInput("65,536"));
+  EXPECT_THAT(ParseGpuMemory("24"), IsBadInput("write a unit"));
+}
+
+TEST(CatalogueTest, AFileAddsAndReplacesCards) {
+  ASSERT_OK_AND_ASSIGN(const GpuCatalogue mine, BuiltIn().With(R"({"version": 1, "gpus": [
+      {"name": "Slice 3g", "memory": "39.5GiB", "compute_capability": "9.0", "aliases": ["mig"]},
+      {"name": "H100", "memory": 1073741824, "compute_capability": 9}]})",
+                                                               "mine.json"));
+  EXPECT_EQ(mine.All().size(), BuiltIn().All().size() + 1);
+  EXPECT_THAT(mine.Find("MIG"),
+              IsOkAndHolds(Gpu{
+                  .name = "Slice 3g", .memory_bytes = 79 * kGiB / 2, .compute_capability = 90}));
+  EXPECT_EQ(mine.Find("h100-80gb")->memory_bytes, kGiB);
+}
+
+TEST(CatalogueTest, AFileWithAMistakeNamesIt) {
+  const auto with = [](const std::string& card) {
+    return BuiltIn().With(R"({"version": 1, "gpus": [)" + card + "]}", "mine.json");
+  };
+  EXPECT_THAT(with(R"({"name": "x", "memroy": "1GiB"})"), IsBadInput("memory"));
+  EXPECT_THAT(with(R"({"name": "x", "memory": 24})"), IsBadInput("gpus[0].memory"));
+  EXPECT_THAT(with(R"({"name": "x", "memory": "1GiB", "compute_capability": 89})"),
+              IsBadInput("8.9"));
+  EXPECT_THAT(with(R"({"name": "-", "memory": "1GiB"})"), IsBadInput("names no card"));
+  EXPECT_FALSE(BuiltIn().With(R"({"version": 2, "gpus": []})", "mine.json").ok());
+}
+
+}  // namespace
+}  // namespace blockfit

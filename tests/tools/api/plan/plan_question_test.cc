@@ -1,0 +1,178 @@
+// `plan` as people type it: from the words of a command line to the JSON and the report.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "tests/support/status.h"
+#include "tools/api/format.h"
+#include "tools/api/plan/question.h"
+#include "tools/cli/arguments.h"
+
+namespace blockfit {
+namespace {
+
+using boost::json::object;
+using ::testing::AllOf;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+absl::StatusOr<Answer> Ask(std::string_view line, SourcePolicy policy = {}) {
+  static const auto* const question = new Question(PlanQuestion());
+  const std::vector<std::string> words = absl::StrSplit(line, ' ');
+  ASSIGN_OR_RETURN(const Arguments arguments,
+                   ParseArguments("plan", "", question->options(), words));
+  Environment environment(policy);
+  return question->Ask(arguments.values.root(), environment);
+}
+
+object Json(std::string_view line) {
+  const absl::StatusOr<Answer> answer = Ask(line);
+  EXPECT_OK(answer) << line;
+  return answer.ok() ? answer->to_json() : object();
+}
+
+std::string Launch(std::string_view line) {
+  return Json(line).at("launch_line").as_string().c_str();
+}
+
+TEST(PlanQuestionTest, GpusAloneAreOneReplicaAndOtherwiseMany) {
+  const object one = Json("llama-3.1-8b --gpu 4xH100 --context 32K");
+  EXPECT_EQ(one.at("settings").at("tp"), 4);
+  EXPECT_EQ(one.at("settings").at("context"), 32768);
+  const object two = Json("llama-3.1-8b --gpu h100 --gpus 8 --tp 4 --context 32K");
+  EXPECT_EQ(two.at("max_concurrency"), one.at("max_concurrency"));
+  EXPECT_EQ(two.at("users"), 2 * one.at("users").as_int64());
+  EXPECT_EQ(Json("llama-3.1-8b --gpu-memory 24GB --gpu h100").at("ranks").at(0).at("total_bytes"),
+            24'000'000'000);
+}
+
+TEST(PlanQuestionTest, RefusalsSayWhatWouldWork) {
+  const std::pair<std::string_view, std::string_view> cases[] = {
+      {"llama-3.1-8b", "--gpu"},
+      {"qwen2.5-7b --gpu 8xh100",
+       "28 attention heads do not divide among 8 ranks; valid sizes are 1, 2, 4"},
+      {"qwen3-235b-a22b --gpu 8xh100 --hf-overrides "
+       R"({"quantization_config":{"quant_method":"fp8","weight_block_size":[128,128]}})",
+       "quantization blocks of 128 (expert-parallel keeps each expert whole); valid sizes are 1, "
+       "2, 4"},
+      {"llama-3.1-8b --gpu h100 --gpus 6 --tp 4", "use 8"},
+      {"llama-3.1-8b --gpu 2xh100 --gpus 4", "disagrees"},
+      {"llama-3.1-8b --gpu h100 --partition 16,15", "32 in all"},
+      {"llama-3.1-8b --gpu h100 --context 256K", "--hf-overrides"},
+      {"llama-3.1-8b --gpu h100 --lengths 2k:70%,32k:20%", "90%"},
+      {"llama-3.1-8b --gpu h100 --utilization 90", "such as 0.9"},
+      {"llama-3.1-8b --gpu h100 --expert-parallel", "a model with experts"},
+      {"llama-3.1-8b --gpu h100 --cache-tokens 1000", "no setting like cache-tokens"},
+      {"llama-3.1-8b --gpu t4 --dtype bfloat16", "use float16"},
+      {"gpt-oss-20b --gpu t4", "needs compute capability 8.0"},
+      {"gemma-2-9b --gpu h100 --dtype half", "refuses float16"},
+      {"llama-3.1-8b --gpu h100 --contxt 4k", "did you mean '--context'"},
+      {"llama-3.1-8b --gpu h100 --trust-remote-cdoe", "did you mean '--trust-remote-code'"},
+      {"llama-3.1-8b --gpu h100 --enable-lora", "--enable-lora changes vLLM's memory"},
+      {"llama-3.1-8b --gpu h100 --speculative-config.method ngram", "--speculative-config"},
+      {"llama-3.1-8b --gpu h100 --swap-space 4", "vLLM 0.35.0 has no --swap-space"},
+      {"llama-3.1-8b --gpu h100 --quantization awq", "a checkpoint that is stored so"},
+      {"llama-3.1-8b --gpu h100 --engine vllm@0.19 --mem-fraction-static 0.8", "SGLang's flag"},
+  };
+  for (const auto& [line, cause] : cases) {
+    EXPECT_THAT(Ask(line).status().message(), HasSubstr(cause)) << line;
+  }
+  EXPECT_THAT(Ask("llama-3.1-8b --gpu local", SourcePolicy::Sealed()),
+              FailsWith(absl::StatusCode::kPermissionDenied, "GPUs"));
+}
+
+TEST(PlanQuestionTest, AnAutomaticContextIsTheLongestThatFits) {
+  const object plan = Json("qwen3-8b --gpu l4 --max-model-len -1");
+  EXPECT_EQ(plan.at("verdict"), "fits");
+  EXPECT_EQ(plan.at("settings").at("context"), plan.at("max_context"));
+  EXPECT_LT(plan.at("max_context").as_int64(), 40960);
+}
+
+TEST(PlanQuestionTest, AConfigOverrideLiftsTheContext) {
+  EXPECT_THAT(
+      Launch(
+          R"(qwen3-8b --gpu h100 --context 128K --hf-overrides {"max_position_embeddings":131072})"),
+      AllOf(StartsWith("vllm serve Qwen/Qwen3-8B --max-model-len 131072"),
+            EndsWith(R"(--hf-overrides '{"max_position_embeddings":131072}')")));
+}
+
+TEST(PlanQuestionTest, APastedVllmLineComesBackWithPlainIntegers) {
+  EXPECT_EQ(Launch("qwen3-8b --gpu h100 --engine vllm@0.19 -tp 2 --max_model_len=32k --port 8001 "
+                   "--gpu-memory-utilization 0.85 --enforce-eager --served-model-name a;b $c "
+                   "--kv-cache-dtype fp8_e4m3 -q fp8"),
+            "vllm serve Qwen/Qwen3-8B --tensor-parallel-size 2 --quantization fp8 --enforce-eager "
+            "--max-model-len 32000 --gpu-memory-utilization 0.85 --max-num-batched-tokens 8192 "
+            "--max-num-seqs 1024 --kv-cache-dtype fp8 --port 8001 --served-model-name 'a;b' '$c'");
+}
+
+TEST(PlanQuestionTest, LaunchFlagsAreThoseOfTheVersion) {
+  EXPECT_THAT(Launch("qwen3-8b --gpu h100 --quant fp8"),
+              AllOf(HasSubstr("fp8_per_tensor"), Not(HasSubstr("utilization"))));
+  const std::string line =
+      "deepseek-v3 --gpu h200 --tp-size 8 --dp-size 8 --enable-dp-attention "
+      "--disable-cuda-graph";
+  EXPECT_THAT(Launch(line),
+              AllOf(HasSubstr("--attn-dp-size 8"), HasSubstr("--disable-decode-cuda")));
+  EXPECT_THAT(Launch(line + " --engine sglang@0.5.9"),
+              HasSubstr("--data-parallel-size 8 --enable-dp-attention --disable-cuda-graph"));
+  EXPECT_THAT(Launch("qwen3-8b --gpu l4 --partition 20,16"),
+              StartsWith("VLLM_PP_LAYER_PARTITION=20,16 vllm serve"));
+}
+
+TEST(PlanQuestionTest, ALaunchCommandPlansTheSameWhenPasted) {
+  for (const std::string flags :
+       {"qwen3-30b-a3b --gpus 4 --dp-attention 2 --expert-parallel --kv-dtype fp8",
+        "qwen3-30b-a3b --engine sglang --gpus 4 --dp-attention 2 --expert-parallel --max-seqs 64",
+        "qwen3-next-80b-a3b --tp 2 --pp 2 --prefix-caching=false --page-tokens 32 --quant fp8",
+        "llama-2-7b --engine petals --quant int8 --cache-tokens 9000"}) {
+    const object plan = Json(flags + " --gpu h100");
+    std::string pasted = flags.substr(0, flags.find(' ')) + " --gpu h100";
+    const boost::json::array& words = plan.at("launch").as_array();
+    // Each command's own flags start after its model, and Petals' after the blocks it worked out.
+    const size_t first = words[0] == "vllm" ? 3 : 5 + (words[3] == "--model-path" ? 0 : 1);
+    for (size_t i = first; i < words.size(); ++i) pasted += " " + std::string(words[i].as_string());
+    EXPECT_EQ(Json(pasted), plan) << pasted;
+  }
+}
+
+TEST(PlanQuestionTest, EverySuggestionFitsWhenItsFlagsAreAdded) {
+  for (const std::string line :
+       {"llama-3.1-70b --gpu h100 --gpus 2 --context 32k --concurrency 50",
+        "qwen3-32b --gpu rtx-4090 --engine vllm@0.19",
+        "gpt-oss-20b --gpu h100 --engine vllm@0.19 --utilization 0.96",
+        "llama-3.1-8b --gpu l40s --context 1k --concurrency 300 --kv-dtype fp8",
+        "deepseek-v3 --gpu 8xh100 --engine sglang",
+        "llama-2-70b --engine petals --gpu t4 --concurrency 9"}) {
+    const object plan = Json(line);
+    EXPECT_NE(plan.at("verdict"), "fits") << line;
+    EXPECT_FALSE(plan.at("suggestions").as_array().empty()) << line;
+    for (const boost::json::value& suggestion : plan.at("suggestions").as_array()) {
+      std::string changed = line;
+      if (suggestion.at("flags").at(0) == "--gpus")
+        changed = absl::StrReplaceAll(line, {{"8x", ""}});
+      for (const auto& word : suggestion.at("flags").as_array())
+        changed += " " + std::string(word.as_string());
+      const object better = Json(changed);
+      EXPECT_EQ(better.at("verdict"), "fits") << changed;
+      EXPECT_EQ(better.at("users"), suggestion.at("users")) << changed;
+    }
+  }
+}
+
+TEST(PlanQuestionTest, TheReportLeadsWithTheVerdictAndEndsWithTheCommand) {
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Ask("llama-3.1-70b --gpu h100 --pp 4 --context 32K"));
+  EXPECT_THAT(Render(answer, OutputFormat::kText),
+              AllOf(StartsWith("Fits: "), HasSubstr("Stage 3"), HasSubstr("Users against context"),
+                    HasSubstr("BLOCKWISE_8BIT"), EndsWith("--max-num-seqs 1024\n")));
+  EXPECT_EQ(answer.to_json().at("link_bytes_per_token").at("NONE"), 8192 * 2);
+  EXPECT_EQ(answer.check_failure, "");
+  EXPECT_THAT(Ask("llama-3.1-70b --gpu h100")->check_failure, StartsWith("Does not fit"));
+}
+
+}  // namespace
+}  // namespace blockfit

@@ -1,0 +1,191 @@
+#include "tools/api/plan/question.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_replace.h"
+#include "planner/plan/engine_flags.h"
+#include "planner/plan/plan.h"
+#include "quant/base/errors.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/units.h"
+#include "tools/api/plan/json.h"
+#include "tools/api/plan/options.h"
+#include "tools/api/plan/report.h"
+#include "tools/api/plan/summary.h"
+
+namespace blockfit {
+namespace {
+
+struct PlanArguments {
+  PlanRequest request = {.suggest = true};
+  GpuSource gpus;
+  std::optional<JsonDocument> overrides;
+  std::vector<std::string> engine_flags;
+  std::string revision;  // The model's, for the launch command.
+};
+
+absl::Status ReadGpu(const JsonNode& value, Environment& environment, PlanArguments& arguments) {
+  ASSIGN_OR_RETURN(GpuChoice choice, arguments.gpus.Read(value, environment));
+  PlanRequest& request = arguments.request;
+  if (choice.count && request.gpus && choice.count != request.gpus) {
+    return value.Error(fmt::format("that disagrees with gpus, which is {}", *request.gpus));
+  }
+  request.gpu = std::move(choice.gpu);
+  if (choice.count) request.gpus = choice.count;
+  return absl::OkStatus();
+}
+
+absl::Status ReadGpuMemory(const JsonNode& value, Environment& /*environment*/,
+                           PlanArguments& arguments) {
+  ASSIGN_OR_RETURN(arguments.request.gpu.memory_bytes, value.Parse(ParseGpuMemory));
+  arguments.request.gpu.memory_inferred = false;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<JsonDocument> ReadOverrides(const JsonNode& value) {
+  ASSIGN_OR_RETURN(
+      JsonDocument overrides,
+      JsonDocument::Parse(value.is_string() ? std::string(*value.String()) : value.Serialize(),
+                          "hf_overrides"));
+  if (!overrides.root().is_object()) return value.Error("give a JSON object");
+  return overrides;
+}
+
+Options<PlanArguments> PlanOptions() {
+  using enum OptionType;
+  Options<PlanArguments> options;
+  Include(options, &PlanArguments::gpus, GpuSource::FileOption());
+  Include(options, &PlanArguments::request, ParallelismOptions());
+  options.push_back({{.name = "gpu",
+                      .value_name = "NAME",
+                      .help = "A card (h100), several (4xh100), a size (24GiB), or local"},
+                     ReadGpu});
+  options.push_back({{.name = "gpu_memory",
+                      .type = kQuantity,
+                      .value_name = "SIZE",
+                      .help = "Each GPU's CUDA total, in place of the catalogue's"},
+                     ReadGpuMemory});
+  Include(options, &PlanArguments::request, WorkloadOptions());
+  options.push_back(Bind({.name = "hf_overrides",
+                          .value_name = "JSON",
+                          .help = "Keys to change in the config, as in the engine",
+                          .aliases = {"--json-model-override-args"}},
+                         &PlanArguments::overrides, ReadOverrides));
+  Include(options, &PlanArguments::request,
+          {Bind({.name = "suggest",
+                 .type = kFlag,
+                 .help = "Look for changes that would fit; on unless =false"},
+                &PlanRequest::suggest, ReadFlag)});
+  options.push_back(Bind({.name = "revision"}, &PlanArguments::revision, ReadString));
+  options.push_back(Bind({.name = "engine_flags",
+                          .type = kOtherFlags,
+                          .value_name = "WORD",
+                          .help = "The rest of a pasted vLLM or SGLang command line"},
+                         &PlanArguments::engine_flags, ReadStrings));
+  return options;
+}
+
+// Every spelling of our own flags, without the dashes in front.
+std::vector<std::string> OwnFlags() {
+  std::vector<std::string> flags = {"format", "check", "help"};
+  const Question question = PlanQuestion();
+  for (const OptionSpec& option : question.options()) {
+    flags.push_back(absl::StrReplaceAll(option.name, {{"_", "-"}}));
+    for (const std::string_view alias : option.aliases) {
+      flags.emplace_back(alias.substr(alias.find_first_not_of('-')));
+    }
+  }
+  return flags;
+}
+
+absl::Status ApplyPastedFlags(const std::vector<std::string>& words, const Model& model,
+                              PlanRequest& request) {
+  if (words.empty()) return absl::OkStatus();
+  static const auto* const own = new std::vector<std::string>(OwnFlags());
+  if (request.engine.kind == EngineKind::kVllm && !request.engine.version) {
+    request.engine.kind = EngineOfFlags(words).value_or(EngineKind::kVllm);
+  }
+  return ApplyEngineFlags(words, std::vector<std::string_view>(own->begin(), own->end()), model,
+                          request);
+}
+
+// As in vLLM, a sub-config takes the keys given for it, and any other value is replaced whole.
+void Override(const boost::json::object& overrides, boost::json::object& config) {
+  for (const auto& [key, value] : overrides) {
+    boost::json::value& old = config[key];
+    if (key.ends_with("_config") && key != "quantization_config" && value.is_object() &&
+        old.is_object()) {
+      for (const auto& [inner, replacement] : value.get_object())
+        old.get_object()[inner] = replacement;
+    } else {
+      old = value;
+    }
+  }
+}
+
+absl::StatusOr<Model> WithOverrides(const Model& model, const JsonDocument& overrides,
+                                    PlanRequest& request) {
+  if (!model.config()) return BadInput("hf_overrides needs a model that has a config");
+  ASSIGN_OR_RETURN(const JsonDocument config,
+                   JsonDocument::Parse(model.config()->text, model.config()->name));
+  boost::json::value changed = *config.root().raw();
+  Override(overrides.root().raw()->get_object(), changed.as_object());
+  request.launch_arguments.insert(
+      request.launch_arguments.end(),
+      {request.engine.kind == EngineKind::kSglang ? "--json-model-override-args" : "--hf-overrides",
+       overrides.root().Serialize()});
+  return model.WithConfig(
+      {model.config()->name + " with overrides", boost::json::serialize(changed)});
+}
+
+absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& arguments,
+                                  Environment& /*environment*/) {
+  Model model = *loaded;
+  PlanRequest request = arguments.request;
+  if (request.gpu.memory_bytes == 0) {
+    return BadInput("say which GPU: --gpu NAME (see `blockfit list gpus`) or --gpu-memory SIZE");
+  }
+  RETURN_IF_ERROR(ApplyPastedFlags(arguments.engine_flags, model, request));
+  if (arguments.overrides) {
+    ASSIGN_OR_RETURN(model, WithOverrides(model, *arguments.overrides, request));
+  }
+  if (!arguments.revision.empty()) {
+    request.launch_arguments.insert(request.launch_arguments.end(),
+                                    {"--revision", arguments.revision});
+  }
+  if (request.context == kLongestContextThatFits) {
+    request.context.reset();
+    ASSIGN_OR_RETURN(const PlanResult longest, Plan(model, request));
+    if (longest.max_context > 0)
+      request.context = std::min(longest.max_context, longest.settings.context);
+  }
+  ASSIGN_OR_RETURN(PlanResult result, Plan(model, request));
+  const auto plan = std::make_shared<const PlanResult>(std::move(result));
+  return Answer{.to_json = [plan] { return ToJson(*plan); },
+                .to_document =
+                    [plan, model, request = std::move(request)] {
+                      return PlanReport(
+                          model.name(), *plan,
+                          CapacityCurve(model, request).value_or(std::vector<CapacityPoint>()));
+                    },
+                .check_failure = plan->verdict == Verdict::kFits ? "" : Summary(*plan),
+                .result = plan};
+}
+
+}  // namespace
+
+Question PlanQuestion() {
+  return {{.name = "plan",
+           .summary = "Whether a model fits on given GPUs, and for how many users",
+           .check = "Exit with 1 unless the verdict is `fits`",
+           .served = true},
+          PlanOptions(),
+          AnswerPlan};
+}
+
+}  // namespace blockfit

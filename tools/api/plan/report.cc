@@ -1,0 +1,232 @@
+#include "tools/api/plan/report.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "fmt/format.h"
+#include "planner/plan/profile.h"
+#include "quant/base/text.h"
+#include "quant/base/units.h"
+#include "quant/layout/wire.h"
+#include "tools/api/plan/summary.h"
+
+namespace blockfit {
+namespace {
+
+using absl::StrCat;
+using report::Table;
+using report::Tone;
+
+struct Part {
+  std::string_view label;
+  int64_t RankBudget::* bytes;
+  bool modelled;
+};
+
+constexpr auto kParts = std::to_array<Part>({
+    {"Weights", &RankBudget::weight_bytes, false},
+    {"Cache", &RankBudget::cache_bytes, false},
+    {"Activations", &RankBudget::activation_bytes, true},
+    {"Runtime", &RankBudget::runtime_bytes, true},
+    {"CUDA graphs", &RankBudget::graph_bytes, true},
+    {"CUDA context", &RankBudget::context_bytes, true},
+    {"Other processes", &RankBudget::reserved_bytes, false},
+});
+
+std::string RankGpu(const RankBudget& rank) {
+  return GpuLabel({.name = rank.gpu, .memory_bytes = rank.total_bytes});
+}
+
+std::string SetupLine(const PlanResult& plan) {
+  const PlanSettings& settings = plan.settings;
+  const bool alike = std::ranges::all_of(plan.ranks, [&plan](const RankBudget& rank) {
+    return rank.gpu == plan.ranks[0].gpu && rank.total_bytes == plan.ranks[0].total_bytes;
+  });
+  std::vector<std::string> split;
+  if (settings.replicas > 1) split.push_back(FormatCount(settings.replicas, "replica"));
+  if (settings.tp > 1) split.push_back(StrCat("TP ", settings.tp));
+  if (settings.pp > 1) split.push_back(StrCat("PP ", settings.pp));
+  if (settings.dp_attention > 1) split.push_back(StrCat("DP attention ", settings.dp_attention));
+  if (settings.expert_parallel) split.emplace_back("expert parallel");
+  return fmt::format(
+      "{} {} on {}{}; {} weights, {} cache.", EngineTitle(settings.engine.kind),
+      VersionName(settings.engine.version.value_or(EngineVersion())),
+      alike ? StrCat(settings.gpus, " x ", RankGpu(plan.ranks[0])) : StrCat(settings.gpus, " GPUs"),
+      split.empty() ? "" : StrCat(" (", absl::StrJoin(split, ", "), ")"),
+      settings.quant == "none" ? DtypeName(settings.dtype) : settings.quant,
+      CacheDtypeName(settings));
+}
+
+// Neighbouring stages with the same budget are shown once.
+struct StageRun {
+  std::string label;
+  const RankBudget* rank;
+};
+
+std::vector<StageRun> StageRuns(const PlanResult& plan) {
+  if (plan.ranks.size() == 1)
+    return {{plan.settings.gpus > 1 ? "Each GPU" : "GPU", &plan.ranks[0]}};
+  const auto same = [](const RankBudget& a, const RankBudget& b) {
+    return a.gpu == b.gpu && a.total_bytes == b.total_bytes &&
+           std::ranges::all_of(kParts,
+                               [&](const Part& part) { return a.*part.bytes == b.*part.bytes; });
+  };
+  std::vector<StageRun> runs;
+  for (size_t first = 0, last = 0; first < plan.ranks.size(); first = ++last) {
+    while (last + 1 < plan.ranks.size() && same(plan.ranks[first], plan.ranks[last + 1])) ++last;
+    runs.push_back({first == last ? StrCat("Stage ", first) : StrCat("Stages ", first, "-", last),
+                    &plan.ranks[first]});
+  }
+  return runs;
+}
+
+Table Sums(std::span<const StageRun> runs, bool modelled) {
+  Table table = {.columns = {{"GiB", Table::Align::kLeft}}};
+  for (const StageRun& run : runs) table.columns.push_back({run.label});
+  const auto add_row = [&](std::string label, const auto& cell) {
+    table.rows.push_back({{std::move(label)}});
+    for (const StageRun& run : runs) table.rows.back().cells.push_back(cell(*run.rank));
+  };
+  if (runs.size() > 1) {
+    add_row("Blocks",
+            [](const RankBudget& rank) { return StrCat(rank.end_block - rank.first_block); });
+  }
+  for (const Part& part : kParts) {
+    const auto used = [&part](const StageRun& run) { return run.rank->*part.bytes != 0; };
+    if (part.bytes != &RankBudget::cache_bytes && std::ranges::none_of(runs, used)) continue;
+    add_row(StrCat(part.label, part.modelled && modelled ? " (modelled)" : ""),
+            [&part](const RankBudget& rank) { return FormatGiB(rank.*part.bytes); });
+  }
+  add_row("Left", [](const RankBudget& rank) { return FormatGiB(rank.free_bytes); });
+  add_row("Total", [](const RankBudget& rank) { return FormatGiB(rank.total_bytes); });
+  table.rows.back().total = true;
+  return table;
+}
+
+std::string CacheLine(const PlanResult& plan) {
+  const RankBudget& tightest = plan.ranks[static_cast<size_t>(plan.tightest_rank)];
+  std::string line =
+      plan.ranks.size() > 1 ? StrCat("Stage ", plan.tightest_rank, " is the tightest. ") : "";
+  if (plan.binding == Binding::kWeights) return StrCat(line, "No memory is left for a cache.");
+  line += fmt::format("The cache holds {}, or {:.2f} full requests",
+                      FormatCount(plan.kv_tokens, "token"), plan.max_concurrency);
+  if (plan.settings.replicas * plan.settings.dp_attention > 1) {
+    line += plan.settings.dp_attention > 1 ? ", in each attention group" : ", in each replica";
+  }
+  if (tightest.band_bytes > 0)
+    line += StrCat("; it may be ", FormatBytes(tightest.band_bytes), " off");
+  line += ".";
+  if (plan.min_utilization) {
+    line += fmt::format(" A utilization of {} is the least that serves {}.", *plan.min_utilization,
+                        FormatCount(plan.settings.concurrency, "user"));
+  }
+  return line;
+}
+
+void AddSuggestions(const PlanResult& plan, report::Document& document) {
+  if (plan.suggestions.empty()) return;
+  Table table = {
+      .columns = {{"Change", Table::Align::kLeft}, {"Flags", Table::Align::kLeft}, {"Users"}}};
+  for (const Suggestion& suggestion : plan.suggestions) {
+    table.rows.push_back({{StrCat(suggestion.change, suggestion.lossy ? " (lossy)" : ""),
+                           ShellCommand(suggestion.flags), FormatCount(suggestion.users)}});
+  }
+  document.Add(report::Heading{"What would fit"});
+  document.Add(std::move(table));
+}
+
+}  // namespace
+
+void AddVerdict(const PlanResult& plan, report::Document& document) {
+  constexpr std::array kTones = {Tone::kGood, Tone::kWarning, Tone::kBad};
+  document.Add(report::Paragraph{Summary(plan), kTones[static_cast<size_t>(plan.verdict)]});
+  document.Add(report::Paragraph{SetupLine(plan), Tone::kMuted});
+  if (!plan.warnings.empty()) document.Add(report::List{plan.warnings});
+}
+
+report::MemoryBars::Bar MemoryBar(std::string label, const RankBudget& rank) {
+  report::MemoryBars::Bar bar = {
+      std::move(label),
+      rank.total_bytes,
+      {{"Weights", rank.weight_bytes},
+       {"Cache", rank.cache_bytes},
+       {"Activations", rank.activation_bytes},
+       {"Runtime and graphs", rank.runtime_bytes + rank.graph_bytes + rank.context_bytes},
+       {"Other processes", rank.reserved_bytes}}};
+  std::erase_if(bar.segments, [](const auto& segment) { return segment.bytes == 0; });
+  return bar;
+}
+
+void AddMemory(const PlanResult& plan, report::Document& document) {
+  const std::vector<StageRun> runs = StageRuns(plan);
+  document.Add(report::Heading{"Memory"});
+  report::MemoryBars bars;
+  for (const auto& [label, rank] : runs) bars.bars.push_back(MemoryBar(label, *rank));
+  document.Add(std::move(bars));
+  document.Add(Sums(runs, /*modelled=*/!plan.num_blocks));
+  document.Add(report::Paragraph{CacheLine(plan)});
+}
+
+void AddLinks(const PlanResult& plan, report::Document& document) {
+  if (plan.link_elements == 0) return;
+  Table table = {.columns = {{"Compression", Table::Align::kLeft}, {"Bytes a token"}}};
+  for (const Compression compression : kCompressions) {
+    if (const auto bytes =
+            WireBytesPerToken(compression, plan.settings.dtype, plan.link_elements)) {
+      table.rows.push_back({{std::string(CompressionName(compression)), FormatCount(*bytes)}});
+    }
+  }
+  document.Add(report::Heading{"Each link between stages"});
+  document.Add(std::move(table));
+  document.Add(report::Paragraph{
+      plan.num_blocks ? "One token's hidden state, as hivemind sends it."
+                      : "One token's hidden state, as hivemind would send it. This engine does "
+                        "not compress, and for most models sends the residual as well.",
+      Tone::kMuted});
+}
+
+void AddCapacityChart(const PlanResult& plan, std::span<const CapacityPoint> curve,
+                      report::Document& document) {
+  if (std::ranges::all_of(curve, [](const CapacityPoint& point) { return point.users == 0; }))
+    return;
+  report::Chart chart = {.x_label = "Context",
+                         .y_label = "Users",
+                         .series = {{"Expected"}, {"At least"}},
+                         .marker = {{plan.settings.context, plan.settings.concurrency}}};
+  for (const CapacityPoint& point : curve) {
+    chart.series[0].points.push_back({point.context, point.users});
+    chart.series[1].points.push_back({point.context, point.users_low});
+  }
+  document.Add(report::Heading{"Users against context"});
+  document.Add(std::move(chart));
+}
+
+void AddAssumptions(const PlanResult& plan, report::Document& document) {
+  if (plan.assumptions.empty()) return;
+  document.Add(report::Heading{"Assumptions"});
+  document.Add(report::List{plan.assumptions});
+}
+
+void AddLaunch(const PlanResult& plan, report::Document& document) {
+  document.Add(report::Heading{plan.settings.replicas > 1 ? "Launch, for each replica" : "Launch"});
+  document.Add(report::Code{ShellLine(plan.launch)});
+}
+
+report::Document PlanReport(const std::string& model_name, const PlanResult& plan,
+                            std::span<const CapacityPoint> curve) {
+  report::Document document = {.title = StrCat("Plan for ", model_name)};
+  AddVerdict(plan, document);
+  AddMemory(plan, document);
+  AddSuggestions(plan, document);
+  AddCapacityChart(plan, curve, document);
+  AddLinks(plan, document);
+  AddAssumptions(plan, document);
+  AddLaunch(plan, document);
+  return document;
+}
+
+}  // namespace blockfit

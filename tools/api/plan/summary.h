@@ -1,0 +1,22 @@
+// A plan in words.
+
+#ifndef BLOCKFIT_TOOLS_API_PLAN_SUMMARY_H_
+#define BLOCKFIT_TOOLS_API_PLAN_SUMMARY_H_
+
+#include <string>
+#include <string_view>
+
+#include "planner/plan/result.h"
+
+namespace blockfit {
+
+// One sentence: the verdict, the users at the context, the longest context for the users that were
+// asked for, and what binds.
+std::string Summary(const PlanResult& plan);
+
+// What the cache is kept in, with `auto` resolved.
+std::string_view CacheDtypeName(const PlanSettings& settings);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_TOOLS_API_PLAN_SUMMARY_H_
