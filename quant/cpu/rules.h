@@ -161,7 +161,7 @@ BLOCKFIT_HOST_DEVICE inline float Fp8Value(uint8_t code, int mantissa_bits, int 
     magnitude = ldexpf(static_cast<float>(mantissa + (1 << mantissa_bits)),
                        exponent - exponent_bias - mantissa_bits);
   }
-  return code == unsigned_code ? magnitude : -magnitude;
+  return (code & 0x80) == 0 ? magnitude : -magnitude;
 }
 
 // The scale that maps `amax` to `max`, or `fallback` if amax is zero or not

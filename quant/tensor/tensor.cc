@@ -1,7 +1,5 @@
 #include "quant/tensor/tensor.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
@@ -15,12 +13,12 @@
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/layout/dtype.h"
+#include "quant/tensor/huge_pages.h"
 
 namespace blockfit {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
-constexpr int64_t kHugePage = int64_t{2} << 20;
 
 }  // namespace
 
@@ -51,15 +49,14 @@ absl::StatusOr<Tensor> Tensor::Allocate(Dtype dtype, Shape shape) {
   tensor.dtype_ = dtype;
   tensor.shape_ = std::move(shape);
 
-  // Faulting in small pages would take longer than a kernel takes to fill them.
   const int64_t bytes = tensor.bytes();
-  const bool huge = bytes >= 2 * kHugePage;
+  const int64_t alignment = bytes >= 2 * kHugePage ? kHugePage : kCacheLine;
   void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePage : kCacheLine, std::max<int64_t>(bytes, 1)) != 0) {
+  if (posix_memalign(&data, alignment, std::max<int64_t>(bytes, 1)) != 0) {
     return Error(absl::StatusCode::kResourceExhausted, "cannot allocate a tensor of {} bytes",
                  bytes);
   }
-  if (huge) madvise(data, bytes, MADV_HUGEPAGE);
+  PreferHugePages(data, bytes);
   tensor.data_.reset(data);
   return tensor;
 }

@@ -95,8 +95,8 @@ TEST_F(HivemindTest, StreamsAreTheSameBytes) {
   for (const JsonNode& example : examples) {
     const JsonNode chunks = example["chunks_of_100"];
     if (!chunks.present()) continue;
-    std::vector<std::string> theirs;
-    for (size_t i = 0; i < chunks.size(); ++i) theirs.push_back(Base64Bytes(chunks[i]));
+    std::vector<std::string> theirs(chunks.size());
+    for (size_t i = 0; i < chunks.size(); ++i) theirs[i] = Base64Bytes(chunks[i]);
     sent.push_back(FixtureTensor(example["tensor"]));
     EXPECT_EQ(Chunks(sent.back(), OptionsOf(example), 100), theirs) << example.Path();
     stream.insert(stream.end(), theirs.begin(), theirs.end());

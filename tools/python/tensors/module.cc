@@ -27,6 +27,7 @@
 #include "quant/layout/fp8.h"
 #include "quant/tensor/delayed_scaling.h"
 #include "quant/tensor/fp8_tensor.h"
+#include "quant/tensor/huge_pages.h"
 #include "quant/tensor/quantized.h"
 #include "quant/tensor/tensor.h"
 #include "quant/wire/wire.h"
@@ -61,6 +62,7 @@ std::string_view TextOf(const ByteArray& bytes) {
 nb::bytes BytesOf(const absl::Cord& cord) {
   nb::bytes bytes(nullptr, cord.size());
   auto* next = static_cast<char*>(const_cast<void*>(bytes.data()));
+  PreferHugePages(next, cord.size());
   for (std::string_view chunk : cord.Chunks()) next += chunk.copy(next, chunk.size());
   return bytes;
 }
@@ -253,6 +255,8 @@ void BindOffload(nb::module_& module) {
 }  // namespace blockfit
 
 NB_MODULE(_tensors, module) {
+  // PyTorch holds on to the memory of tensors that are still alive when the interpreter exits.
+  nanobind::set_leak_warnings(false);
   blockfit::BindTensor(module);
   blockfit::BindQuantized<blockfit::Nf4Tensor>(module, "Nf4Tensor")
       .def_ro("nested_absmax", &blockfit::Nf4Tensor::nested_absmax)
