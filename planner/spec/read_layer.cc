@@ -163,7 +163,7 @@ LayerSpec ReadLayer(const LayerChoice& choice, Settings& settings) {
   const LayerType type = choice.scheduled.type;
   if (type != LayerType::kRecurrent && type != LayerType::kNone) {
     layer.attention = ReadAttention(choice, settings);
-    ReadSpan(type, settings, layer);
+    if (choice.evicts) ReadSpan(type, settings, layer);
   }
   if (type == LayerType::kRecurrent || type == LayerType::kHybrid) {
     layer.recurrent = ReadRecurrent(settings);

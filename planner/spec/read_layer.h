@@ -19,6 +19,7 @@ namespace blockfit {
 struct LayerChoice {
   ScheduledLayer scheduled;
   bool shares_kv = false;
+  bool evicts = true;     // Whether a window bounds the cache.
   int64_t mlp_width = 0;  // Where the config has one for each layer; otherwise 0.
 };
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -34,11 +35,11 @@ std::vector<LayerChoice> ReadChoices(Settings& settings) {
   for (const ScheduledLayer& layer : ReadSchedule(settings))
     choices.push_back({.scheduled = layer});
 
-  const auto sharing = static_cast<size_t>(settings.Count("num_kv_shared_layers"));
-  if (sharing < choices.size()) {
-    for (size_t i = choices.size() - sharing; i < choices.size(); ++i) choices[i].shares_kv = true;
-  } else {
-    settings.Reject("num_kv_shared_layers", "it leaves no layer to compute keys and values");
+  // If that would leave no layer to share from, transformers shares nothing and evicts nothing.
+  const int64_t owners = std::ssize(choices) - settings.Count("num_kv_shared_layers");
+  for (size_t i = 0; i < choices.size(); ++i) {
+    choices[i].shares_kv = owners > 0 && std::cmp_greater_equal(i, owners);
+    choices[i].evicts = owners > 0;
   }
 
   if (const JsonNode widths = settings.Find("intermediate_size"); widths.is_array()) {

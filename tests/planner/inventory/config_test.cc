@@ -52,7 +52,7 @@ TEST(BadConfigTest, NamesTheFileAndKey) {
       {"gemma2", R"("num_hidden_layers": 1, "layer_types": ["ful"])", "layer_types"},
       {"gemma3_text", R"("sliding_window_pattern": 0)", "sliding_window_pattern is 0"},
       {"gemma3n_text", R"("intermediate_size": [8, 8])", "intermediate_size"},
-      {"gemma3n_text", R"("num_kv_shared_layers": 35)", "num_kv_shared_layers is 35"},
+      {"gemma3n_text", R"("num_kv_shared_layers": -1)", "num_kv_shared_layers is -1"},
       {"gemma3", R"("text_config": {"head_dim": -2})", "text_config.head_dim is -2"},
       {"llava", R"("num_hidden_layers": 2)", "text_config"},
       {"llava", R"("text_config": {"model_type": "llava"})", "text_config.model_type"},
@@ -170,6 +170,15 @@ TEST(CacheTest, IsWhatAnEngineHolds) {
   const RecurrentGeometry lightning = *InventoryOf("minimax").value().block(1).recurrent;
   EXPECT_EQ(lightning.heads * lightning.head_width * lightning.state_width, 32 * 128 * 128);
   EXPECT_EQ(InventoryOf("nemotron_h").value().block(0).recurrent->state_dtype, Dtype::kFloat32);
+}
+
+TEST(CacheTest, SharingMoreLayersThanThereAreSharesNone) {
+  ASSERT_OK_AND_ASSIGN(const Inventory model,
+                       InventoryOf("gemma3n_text", R"("num_hidden_layers": 9)"));
+  for (const BlockInventory& block : model.distinct_blocks) {
+    EXPECT_FALSE(block.attention->shares_kv);
+    EXPECT_EQ(block.attention->span, AttentionSpan::kFull);
+  }
 }
 
 TEST(ShardingTest, FusedAndTransposedWeightsKnowTheirAxes) {
