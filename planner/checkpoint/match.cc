@@ -24,10 +24,10 @@
 namespace blockfit {
 namespace {
 
-// Buffers that older versions of transformers saved, and that it now recomputes.
-constexpr auto kDerivedEndings =
-    std::to_array<std::string_view>({".inv_freq", ".position_ids", ".attn.bias", ".attention.bias",
-                                     ".masked_bias", ".causal_mask", ".attn.embed_positions"});
+// Buffers that some versions of transformers save, and that a loader can recompute.
+constexpr auto kDerivedEndings = std::to_array<std::string_view>(
+    {".inv_freq", ".position_ids", ".attn.bias", ".attention.bias", ".masked_bias", ".causal_mask",
+     ".attn.embed_positions", ".slope_rate", ".query_decay", ".key_decay", ".diagonal_decay"});
 
 // What a quantized weight's tensors have in common: "q_proj" for "q_proj.qweight" and for
 // "q_proj.weight.absmax", and "experts.down_proj" for "experts.down_proj_blocks".
@@ -56,8 +56,9 @@ class Matcher {
   }
 
   CheckpointMatch Run() && {
-    ForEachSpec(inventory_,
-                [&](const std::string& prefix, const TensorSpec& spec) { Expect(prefix, spec); });
+    finder_.ForEachStoredSpec(inventory_, [&](const std::string& prefix, const TensorSpec& spec) {
+      Expect(prefix, spec);
+    });
     if (const StoredTensor* head = TiedHead(); head != nullptr) {
       if (RoleOf(*head) == StoredRole::kUnexpected) RoleOf(*head) = StoredRole::kTiedHead;
     }
@@ -113,7 +114,11 @@ class Matcher {
   void CompareShapes(const StoredTensor& stored, const TensorSpec& spec) {
     TensorShape shape = spec.shape;
     if (spec.stacked) shape.insert(shape.begin(), spec.count);
-    if (std::ranges::equal(shape, stored.shape) || match_.reshaped.count++ > 0) return;
+    if (std::ranges::equal(shape, stored.shape)) return;
+    // Versions of transformers differ in which way round they stack an expert's weight.
+    const bool turned = spec.stacked && spec.transposed &&
+                        stored.shape == std::vector{spec.count, spec.outputs(), spec.inputs()};
+    if (turned || match_.reshaped.count++ > 0) return;
     match_.reshaped.example = fmt::format("{} is [{}], not [{}]", Abbreviate(stored.name),
                                           fmt::join(stored.shape, ", "), fmt::join(shape, ", "));
   }

@@ -4,8 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "planner/inventory/inventory.h"
 #include "quant/file/checkpoint.h"
 
@@ -18,6 +19,17 @@ bool IsWrapper(std::string_view part) {
          part == "backbone" || part == "gpt_neox" || part == "bert" || part == "roberta";
 }
 
+// One projection of "experts.gate_up_proj" or "experts.down_proj", stored an expert at a time.
+TensorSpec Unstacked(const TensorSpec& stacked, std::string_view projection) {
+  const std::string_view experts =
+      std::string_view(stacked.name).substr(0, stacked.name.rfind('.'));
+  return {.name = absl::StrCat(experts, ".", kCopyPlaceholder, ".", projection, ".weight"),
+          .role = stacked.role,
+          .kind = stacked.kind,
+          .shape = {stacked.outputs() / stacked.fused_parts, stacked.inputs()},
+          .count = stacked.count};
+}
+
 }  // namespace
 
 std::string StoredName(std::string_view prefix, const TensorSpec& tensor, int64_t copy) {
@@ -28,8 +40,7 @@ std::string StoredName(std::string_view prefix, const TensorSpec& tensor, int64_
                       name.substr(place + kCopyPlaceholder.size()));
 }
 
-void ForEachSpec(const Inventory& inventory,
-                 absl::FunctionRef<void(const std::string& prefix, const TensorSpec&)> visit) {
+void ForEachSpec(const Inventory& inventory, SpecVisitor visit) {
   for (const TensorSpec& spec : inventory.before_blocks) visit("", spec);
   for (int index = 0; index < inventory.num_blocks(); ++index) {
     const std::string prefix = inventory.BlockPrefix(index);
@@ -53,12 +64,17 @@ TensorFinder::TensorFinder(const Checkpoint& checkpoint) {
   by_bare_name_.reserve(checkpoint.tensors.size());
   for (const StoredTensor& tensor : checkpoint.tensors) {
     by_bare_name_.emplace(BareName(tensor.name), &tensor);
+    numbered_experts_ = numbered_experts_ || absl::StrContains(tensor.name, ".experts.0.");
   }
 }
 
 const StoredTensor* TensorFinder::Find(std::string_view name) const {
   const auto found = by_bare_name_.find(BareName(name));
-  return found == by_bare_name_.end() ? nullptr : found->second;
+  if (found != by_bare_name_.end()) return found->second;
+  // transformers 5 saves CLIP and SigLIP towers without this wrapper.
+  constexpr std::string_view kTowerWrapper = ".vision_model.";
+  if (!absl::StrContains(name, kTowerWrapper)) return nullptr;
+  return Find(absl::StrReplaceAll(name, {{kTowerWrapper, "."}}));
 }
 
 const StoredTensor* TensorFinder::FindCopy(const Inventory& inventory, std::string_view prefix,
@@ -67,6 +83,19 @@ const StoredTensor* TensorFinder::FindCopy(const Inventory& inventory, std::stri
   const bool tied = inventory.tied_head && tensor.role == TensorRole::kEmbedding &&
                     tensor.shape == inventory.tied_head->shape;
   return stored == nullptr && tied ? Find(inventory.tied_head->name) : stored;
+}
+
+void TensorFinder::ForEachStoredSpec(const Inventory& inventory, SpecVisitor visit) const {
+  ForEachSpec(inventory, [&](const std::string& prefix, const TensorSpec& spec) {
+    if (!numbered_experts_ || !spec.stacked || spec.kind != TensorKind::kLinear) {
+      visit(prefix, spec);
+    } else if (spec.fused_parts == 1) {
+      visit(prefix, Unstacked(spec, "down_proj"));
+    } else {
+      visit(prefix, Unstacked(spec, "gate_proj"));
+      visit(prefix, Unstacked(spec, "up_proj"));
+    }
+  });
 }
 
 }  // namespace blockfit

@@ -18,9 +18,10 @@ namespace blockfit {
 // Inventory::BlockPrefix, or empty outside the blocks.
 std::string StoredName(std::string_view prefix, const TensorSpec& tensor, int64_t copy = 0);
 
+using SpecVisitor = absl::FunctionRef<void(const std::string& prefix, const TensorSpec&)>;
+
 // Calls `visit` with each tensor that a loader holds, and its prefix, in the order of the model.
-void ForEachSpec(const Inventory& inventory,
-                 absl::FunctionRef<void(const std::string& prefix, const TensorSpec&)> visit);
+void ForEachSpec(const Inventory& inventory, SpecVisitor visit);
 
 // Checkpoints differ in what they put before a name: gpt2's has "h.0." where
 // others have "transformer.h.0.", and multimodal ones order "model" and
@@ -38,8 +39,13 @@ class TensorFinder {
   [[nodiscard]] const StoredTensor* FindCopy(const Inventory& inventory, std::string_view prefix,
                                              const TensorSpec& tensor, int64_t copy) const;
 
+  // ForEachSpec, in this checkpoint's layout: where a family is published with its experts stacked,
+  // quantizers and transformers' save_pretrained may still store them one by one.
+  void ForEachStoredSpec(const Inventory& inventory, SpecVisitor visit) const;
+
  private:
   absl::flat_hash_map<std::string_view, const StoredTensor*> by_bare_name_;
+  bool numbered_experts_ = false;
 };
 
 // `name` without the wrappers.

@@ -56,7 +56,7 @@ void AddExperts(const Weight& weight, Parameter parameter, std::vector<Parameter
   const std::string experts = name.substr(0, copy);
   const std::string projection = name.substr(copy + kCopyPlaceholder.size() + 1);
   name = experts + projection.substr(0, projection.find('.'));
-  parameter.entry.shape.insert(parameter.entry.shape.begin(), weight.spec->count);
+  parameter.entry.shape.insert(parameter.entry.shape.begin(), weight.spec.count);
   parameter.parts = weight.copies;
   parameters.push_back(std::move(parameter));
 
@@ -85,17 +85,17 @@ std::vector<Parameter> ListParameters(const SourceWeights& source, const Loader&
       return Parameter{.entry = {loader.Rename(std::move(name)),
                                  WrittenDtype(weight, stored, dtype), stored.shape},
                        .parts = {&stored},
-                       .buffer = weight.spec->kind == TensorKind::kBuffer};
+                       .buffer = weight.spec.kind == TensorKind::kBuffer};
     };
-    if (weight.spec->role == TensorRole::kRoutedExpert &&
-        weight.spec->name.find(kCopyPlaceholder) != std::string::npos) {
-      AddExperts(weight, describe(weight.prefix + weight.spec->name, *weight.copies.front()),
+    if (weight.spec.role == TensorRole::kRoutedExpert &&
+        weight.spec.name.find(kCopyPlaceholder) != std::string::npos) {
+      AddExperts(weight, describe(weight.prefix + weight.spec.name, *weight.copies.front()),
                  parameters);
       continue;
     }
     for (int64_t copy = 0; copy < std::ssize(weight.copies); ++copy) {
       parameters.push_back(
-          describe(StoredName(weight.prefix, *weight.spec, copy), *weight.copies[copy]));
+          describe(StoredName(weight.prefix, weight.spec, copy), *weight.copies[copy]));
     }
   }
   return parameters;
@@ -127,7 +127,7 @@ absl::Status PlaceTiedHead(const TensorSpec& head, const Loader& loader,
                            const DeviceLookup& devices, const SourceWeights& source,
                            std::vector<Parameter>& parameters) {
   const auto weight = std::ranges::find_if(source.weights, [&](const Weight& candidate) {
-    return candidate.spec->role == TensorRole::kEmbedding && candidate.spec->shape == head.shape;
+    return candidate.spec.role == TensorRole::kEmbedding && candidate.spec.shape == head.shape;
   });
   if (weight == source.weights.end()) return absl::OkStatus();
   Parameter twin = *std::ranges::find(parameters, weight->copies, &Parameter::parts);

@@ -67,7 +67,7 @@ absl::StatusOr<Loader> CheckQuantizable(const Model& model, const QuantizeReques
 // Also adds the weight to the result's sums.
 absl::StatusOr<Conversion> PlanConversion(const Weight& weight, const StoredTensor& input,
                                           QuantizeResult& result) {
-  const TensorSpec& spec = *weight.spec;
+  const TensorSpec& spec = weight.spec;
   const bool buffer = spec.kind == TensorKind::kBuffer;
   if (!buffer && !IsCastable(input.type.dtype.value_or(Dtype::kUint8))) {
     return TensorError(input.name, fmt::format("is {}, not BF16, F16 or F32", input.type.name));

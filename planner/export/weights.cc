@@ -99,8 +99,8 @@ absl::StatusOr<SourceWeights> FindWeights(const Model& model) {
       AbsolutePath(std::filesystem::path(source.checkpoint->files.front()).parent_path());
 
   const TensorFinder finder(*source.checkpoint);
-  ForEachSpec(inventory, [&](const std::string& prefix, const TensorSpec& spec) {
-    Weight weight = {&spec, prefix};
+  finder.ForEachStoredSpec(inventory, [&](const std::string& prefix, const TensorSpec& spec) {
+    Weight weight = {spec, prefix};
     for (int64_t copy = 0; copy < (spec.stacked ? 1 : spec.count); ++copy) {
       const StoredTensor* stored = finder.FindCopy(inventory, prefix, spec, copy);
       if (stored == nullptr) return;  // A buffer that was not saved.
@@ -141,7 +141,7 @@ absl::Status WeightReader::Copy(const StoredTensor& tensor, Dtype dtype, OutputF
 
 Dtype WrittenDtype(const Weight& weight, const StoredTensor& stored, std::optional<Dtype> wanted) {
   const Dtype own = stored.type.dtype.value_or(Dtype::kUint8);  // safetensors always has one.
-  return weight.spec->kind == TensorKind::kBuffer ? own : wanted.value_or(own);
+  return weight.spec.kind == TensorKind::kBuffer ? own : wanted.value_or(own);
 }
 
 std::string AbsolutePath(const std::string& path) {

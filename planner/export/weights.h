@@ -23,7 +23,7 @@ namespace blockfit {
 
 // One tensor of the inventory, with all its copies.
 struct Weight {
-  const TensorSpec* spec = nullptr;
+  TensorSpec spec;
   std::string prefix;                       // Its block's; empty outside the blocks.
   std::vector<const StoredTensor*> copies;  // One in all if they are stacked.
 };

@@ -151,13 +151,12 @@ absl::StatusOr<std::optional<HttpResponse>> Fetch(const HubSettings& settings,
     // 416 says that a range starts past the end, as any does in an empty file.
     if (response.status == 200 || response.status == 206 || response.status == 416) return response;
     if (response.redirect.empty()) {
-      if (!on_hub) {
-        return Error(Code::kUnavailable, "{}, where the Hub keeps the file, answered HTTP {}",
-                     Quote(settings, Host(request.url)), response.status);
-      }
       const std::string_view code = Header(response, "x-error-code");
       if (code == "EntryNotFound" || (code.empty() && response.status == 404)) return std::nullopt;
-      return Refusal(settings, response);
+      // A mirror may pass a request on to the Hub itself, which then gives its reason.
+      if (on_hub || !code.empty()) return Refusal(settings, response);
+      return Error(Code::kUnavailable, "{}, where the Hub keeps the file, answered HTTP {}",
+                   Quote(settings, Host(request.url)), response.status);
     }
     if (absl::StartsWithIgnoreCase(request.url, "https:") &&
         !absl::StartsWithIgnoreCase(response.redirect, "https:")) {

@@ -141,6 +141,22 @@ TEST(Tally, AStoredTiedHeadCountsOnceAndMasksNotAtAll) {
   EXPECT_EQ(TallyCheckpoint(*Load(folder)->checkpoint(), {})->tied_head_bytes, 0);
 }
 
+TEST(Tally, FindsExpertsStoredOneByOneInAFamilyThatStacksThem) {
+  Inventory inventory = {.distinct_blocks = {{.tensors = {{.name = "experts.gate_up_proj",
+                                                           .role = TensorRole::kRoutedExpert,
+                                                           .kind = TensorKind::kLinear,
+                                                           .shape = {6, 4},
+                                                           .count = 1,
+                                                           .stacked = true,
+                                                           .fused_parts = 2}}}},
+                         .schedule = {0},
+                         .block_prefix = "model.layers."};
+  const Checkpoint checkpoint = {.tensors = {Stored("layers.0.experts.0.gate_proj.weight", {3, 4}),
+                                             Stored("layers.0.experts.0.up_proj.weight", {4, 3})}};
+  EXPECT_THAT(TallyCheckpoint(checkpoint, {.inventory = &inventory})->disagreements,
+              ElementsAre(HasSubstr("up_proj.weight is [4, 3], not [3, 4]")));
+}
+
 TEST(Tally, PackedWeightsHaveBytesButNoParameterCount) {
   const fs::path folder = EditedMoe(
       "\"use_cache\"", R"("quantization_config": {"quant_method": "unheard_of"}, "use_cache")");

@@ -146,7 +146,12 @@ TEST(OffloadFolder, KeepsEveryBfloat16PatternInBothLayouts) {
     Put(folder / "w.dat", layout);
     ASSERT_OK_AND_ASSIGN(const std::vector<OffloadEntry> entries, ReadOffloadFolder(folder));
     ASSERT_OK_AND_ASSIGN(const Tensor tensor, LoadOffloadEntry(entries[0]));
-    EXPECT_TRUE(std::ranges::equal(tensor.as<uint16_t>(), patterns));
+    // Narrowing a NaN keeps it a NaN, but as in PyTorch not its payload.
+    const auto is_nan = [](uint16_t bits) { return (bits & 0x7FFF) > 0x7F80; };
+    const bool narrowed = layout.size() > raw.size();
+    EXPECT_TRUE(std::ranges::equal(tensor.as<uint16_t>(), patterns, [&](uint16_t a, uint16_t b) {
+      return a == b || (narrowed && is_nan(a) && is_nan(b));
+    }));
   }
 }
 
