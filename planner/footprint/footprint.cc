@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -61,7 +62,7 @@ class GroupBuilder {
     auto weight = weights.begin();
     for (size_t index = 0; index < tensors.size(); ++index) {
       int64_t plain = tensors[index].count;
-      for (; weight != weights.end() && static_cast<size_t>(weight->tensor) == index; ++weight) {
+      for (; weight != weights.end() && std::cmp_equal(weight->tensor, index); ++weight) {
         Add(tensors[index], weight->format, weight->count, group);
         plain -= weight->count;
       }

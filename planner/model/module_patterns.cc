@@ -3,8 +3,9 @@
 #include <fnmatch.h>
 
 #include <cstddef>
-#include <exception>
+#include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,9 +17,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "boost/iterator/iterator_adaptor.hpp"
 #include "boost/regex.hpp"
 #include "quant/base/limits.h"
-#include "quant/base/status_macros.h"
 
 namespace blockfit {
 namespace {
@@ -81,6 +82,46 @@ std::optional<int> FindLeading(const Table& table, std::string_view name) {
   return std::nullopt;
 }
 
+// Counts a regular expression's looks at a name, and stops it at the limit. Boost's own limit is
+// for one match, and a model has thousands.
+class MeteredIterator : public boost::iterator_adaptor<MeteredIterator, const char*> {
+ public:
+  MeteredIterator() = default;
+  MeteredIterator(const char* position, int64_t& steps)
+      : iterator_adaptor(position), steps_(&steps) {}
+
+ private:
+  friend class boost::iterator_core_access;
+
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): this is how an adaptor overrides.
+  reference dereference() const {
+    Count();
+    return *base();
+  }
+  bool equal(const MeteredIterator& other) const {
+    Count();
+    return base() == other.base();
+  }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
+  void Count() const {
+    if (steps_ != nullptr && ++*steps_ > kMaxPatternSteps) throw std::runtime_error("limit");
+  }
+
+  int64_t* steps_ = nullptr;
+};
+
+bool MatchesAtStart(const boost::regex& regex, const std::string& name, int64_t& steps) {
+  steps += std::ssize(name);
+  try {
+    return boost::regex_search(MeteredIterator(name.data(), steps),
+                               MeteredIterator(name.data() + name.size(), steps), regex,
+                               boost::match_continuous);
+  } catch (const std::runtime_error&) {
+    steps = kMaxPatternSteps + 1;
+    return false;
+  }
+}
+
 }  // namespace
 
 absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax, int value) {
@@ -133,8 +174,9 @@ void ModulePatterns::AddGlob(std::string_view pattern, int value) {
     return;
   }
   scanned_.emplace_back(
-      [glob = std::move(canonical)](const Spellings& names) {
+      [glob = std::move(canonical)](const Spellings& names, int64_t& steps) {
         const auto matches = [&](const std::string& name) {
+          steps += std::ssize(glob) + std::ssize(name);
           return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
         };
         return matches(names.canonical) || matches(names.stored) || matches(names.loaded);
@@ -143,20 +185,13 @@ void ModulePatterns::AddGlob(std::string_view pattern, int value) {
 }
 
 absl::Status ModulePatterns::AddRegex(std::string_view pattern, int value) {
-  boost::regex regex(pattern.begin(), pattern.end(),
-                     boost::regex::perl | boost::regex::nosubs | boost::regex::no_except);
+  const boost::regex regex(pattern.begin(), pattern.end(),
+                           boost::regex::perl | boost::regex::nosubs | boost::regex::no_except);
   if (regex.status() != 0) return absl::InvalidArgumentError("not a valid regular expression");
   scanned_.emplace_back(
-      [regex = std::move(regex)](const Spellings& names) -> absl::StatusOr<bool> {
-        const auto matches = [&](const std::string& name) {
-          return boost::regex_search(name, regex, boost::match_continuous);
-        };
-        try {
-          return matches(names.stored) || (names.loaded != names.stored && matches(names.loaded));
-        } catch (const std::exception&) {
-          return absl::InvalidArgumentError(
-              absl::StrCat("the pattern \"", regex.str(), "\" takes too long to match"));
-        }
+      [regex](const Spellings& names, int64_t& steps) {
+        return MatchesAtStart(regex, names.stored, steps) ||
+               (names.loaded != names.stored && MatchesAtStart(regex, names.loaded, steps));
       },
       value);
   return absl::OkStatus();
@@ -178,17 +213,24 @@ std::optional<int> ModulePatterns::FindHashed(std::string_view name) const {
   return std::nullopt;
 }
 
-absl::StatusOr<std::optional<int>> ModulePatterns::Find(std::string_view module) const {
+absl::StatusOr<std::optional<int>> ModulePatterns::Find(std::string_view module,
+                                                        int64_t& steps) const {
   if (empty_) return std::nullopt;
+  steps += std::ssize(module);
   Spellings names{.canonical = Canonical(module)};
-  if (const auto found = FindHashed(names.canonical); found || scanned_.empty()) return found;
-  names.stored = module;
-  names.loaded = LoadedName(module, names.canonical);
-  for (const auto& [matches, value] : scanned_) {
-    ASSIGN_OR_RETURN(const bool matched, matches(names));
-    if (matched) return value;
+  std::optional<int> found = FindHashed(names.canonical);
+  if (!found && !scanned_.empty()) {
+    names.stored = module;
+    names.loaded = LoadedName(module, names.canonical);
+    for (const auto& [matches, value] : scanned_) {
+      if (matches(names, steps)) found = value;
+      if (found || steps > kMaxPatternSteps) break;
+    }
   }
-  return std::nullopt;
+  if (steps <= kMaxPatternSteps) return found;
+  return absl::InvalidArgumentError(
+      absl::StrCat("matching its lists of modules against this model takes more than the limit of ",
+                   kMaxPatternSteps, " steps"));
 }
 
 }  // namespace blockfit

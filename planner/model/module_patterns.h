@@ -40,16 +40,13 @@ class ModulePatterns {
   // Fails if a regular expression is malformed.
   absl::Status Add(std::string_view pattern, PatternSyntax syntax, int value);
 
-  // The value of the best match: a name before a prefix before the rest, which
-  // are tried in the order they were added. Fails if a regular expression
-  // backtracks without end.
-  absl::StatusOr<std::optional<int>> Find(std::string_view module) const;
+  // The value of the best match: a name before a prefix before the rest, which are tried in the
+  // order they were added. Adds its work to `steps`, and fails once that passes kMaxPatternSteps.
+  absl::StatusOr<std::optional<int>> Find(std::string_view module, int64_t& steps) const;
 
   bool empty() const { return empty_; }
   // Whether a pattern may tell one routed expert from another.
   bool names_experts() const { return names_experts_; }
-  // The patterns that Find must try one by one.
-  size_t scanned_patterns() const { return scanned_.size(); }
 
  private:
   using Table = absl::flat_hash_map<std::string, int>;
@@ -58,7 +55,7 @@ class ModulePatterns {
     std::string stored;     // As in the checkpoint.
     std::string loaded;     // As in transformers' memory.
   };
-  using Matcher = std::function<absl::StatusOr<bool>(const Spellings&)>;
+  using Matcher = std::function<bool(const Spellings&, int64_t& steps)>;
 
   void AddGlob(std::string_view pattern, int value);
   absl::Status AddRegex(std::string_view pattern, int value);

@@ -20,7 +20,6 @@
 #include "planner/inventory/inventory.h"
 #include "planner/model/module_patterns.h"
 #include "planner/model/stored_quantization.h"
-#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 #include "quant/layout/weight_format.h"
 
@@ -130,17 +129,10 @@ class Resolver {
   absl::StatusOr<WeightFormat> FormatOf(const TensorSpec& tensor, std::string_view prefix,
                                         int64_t copy, Place place) {
     if (!reads_names()) return DefaultFor(tensor.role, place);
-    matches_ += static_cast<int64_t>(1 + scheme_.ignored.scanned_patterns() +
-                                     scheme_.targets.scanned_patterns());
-    if (matches_ > kMaxPatternMatches) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("its lists of modules need more than the limit of ", kMaxPatternMatches,
-                       " comparisons with this model's modules"));
-    }
     const std::string module = ModuleName(prefix, tensor, copy);
-    ASSIGN_OR_RETURN(const std::optional<int> ignored, scheme_.ignored.Find(module));
+    ASSIGN_OR_RETURN(const std::optional<int> ignored, scheme_.ignored.Find(module, steps_));
     if (ignored) return WeightFormat{};
-    ASSIGN_OR_RETURN(const std::optional<int> target, scheme_.targets.Find(module));
+    ASSIGN_OR_RETURN(const std::optional<int> target, scheme_.targets.Find(module, steps_));
     return target ? scheme_.formats[static_cast<size_t>(*target)] : DefaultFor(tensor.role, place);
   }
 
@@ -160,7 +152,7 @@ class Resolver {
 
   const Scheme& scheme_;
   std::vector<WeightFormat> used_;
-  int64_t matches_ = 0;
+  int64_t steps_ = 0;
 };
 
 absl::Status ResolveBlocks(const Inventory& inventory, Resolver& resolver,

@@ -28,7 +28,7 @@ namespace {
 
 constexpr int64_t kMaxGroupSize = int64_t{1} << 30;
 
-const JsonNode& FirstPresent(const JsonNode& preferred, const JsonNode& other) {
+JsonNode FirstPresent(const JsonNode& preferred, const JsonNode& other) {
   return preferred.present() ? preferred : other;
 }
 
@@ -235,7 +235,7 @@ absl::StatusOr<std::string_view> MethodOf(const JsonNode& settings) {
 }
 
 bool Declares(const JsonNode& node) {
-  return node.present() && !(node.is_object() && node.size() == 0);
+  return node.present() && (!node.is_object() || node.size() > 0);
 }
 
 }  // namespace

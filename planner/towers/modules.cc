@@ -44,7 +44,7 @@ class ModuleWriter {
   ModuleWriter(Dimensions& dimensions, std::vector<TensorSpec>& tensors)
       : dimensions_(dimensions), tensors_(tensors) {}
 
-  absl::Status AddList(const JsonNode& modules, std::string prefix, int64_t copies) {
+  absl::Status AddList(const JsonNode& modules, const std::string& prefix, int64_t copies) {
     ASSIGN_OR_RETURN(const std::vector<JsonNode> items, modules.Items());
     for (const JsonNode& module : items) {
       if (++steps_ > kMaxTowerSteps || prefix.size() > kMaxNameLength) return TooLarge(module);

@@ -44,11 +44,11 @@ inline constexpr int64_t kMaxFleetGpuKinds = 64;
 inline constexpr int64_t kMaxFleetNameBytes = 253;
 // `place --reorder`: blocks x kinds of GPU, squared, x the sets of GPUs that can be told apart.
 inline constexpr int64_t kMaxReorderSteps = 10'000'000;
-// A quantization config: its distinct formats, and the model's modules times the patterns (other
-// than plain names and prefixes) that each is compared with.
+// A quantization config: its distinct formats, and the characters looked at in matching its lists
+// of modules against a model.
 inline constexpr int64_t kMaxStoredFormats = 256;
-inline constexpr int64_t kMaxPatternMatches = 1'000'000;
-// One such pattern, and how many a list may hold.
+inline constexpr int64_t kMaxPatternSteps = 30'000'000;
+// One pattern of such a list, and how many regular expressions and wildcards the list may hold.
 inline constexpr int64_t kMaxPatternBytes = 4096;
 inline constexpr int64_t kMaxScannedPatterns = 4096;
 // A family's towers, and the modules, tensors or operands that one of them may go through.

@@ -39,6 +39,7 @@ inline constexpr std::array<float, 16> kFp4Table = {
 // The sorted "dynamic" map of blockwise 8-bit: for e = 0..6, the centres of 2^e
 // equal parts of [0.1, 1] times +-10^(e - 6), then 0 and 1. It is spelt out
 // because the last bits depend on how PyTorch rounds.
+// NOLINTBEGIN(modernize-use-std-numbers): one entry happens to lie near 1 / pi.
 inline constexpr std::array<float, 256> kDynamicMap = {
     -0.99296874F,    -0.9789063F,     -0.96484375F,    -0.9507812F,
     -0.93671876F,    -0.92265624F,    -0.9085938F,     -0.89453125F,
@@ -105,6 +106,7 @@ inline constexpr std::array<float, 256> kDynamicMap = {
     0.9085938F,      0.92265624F,     0.93671876F,     0.9507812F,
     0.96484375F,     0.9789063F,      0.99296874F,     1.0F,
 };
+// NOLINTEND(modernize-use-std-numbers)
 
 }  // namespace blockfit
 

@@ -39,7 +39,7 @@ WeightBytes Fp8TensorBytes(const WeightFormat& format, int64_t elements) {
 // The GEMV kernels read a row's zero points in 32-bit words of eight, and two
 // or four words at once where the groups are small.
 int64_t GemvPaddedGroups(int64_t groups, int32_t group_size) {
-  const int64_t unit = group_size == 32 ? 32 : group_size == 64 ? 16 : 8;
+  const int64_t unit = group_size == 32 || group_size == 64 ? 8 * (128 / group_size) : 8;
   return CeilDiv(groups, unit) * unit;
 }
 

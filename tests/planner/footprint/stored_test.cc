@@ -106,6 +106,12 @@ TEST(Stored, AnIgnoreListMayNameOneExpert) {
   EXPECT_EQ(most.parameters, all.parameters);
 }
 
+TEST(Stored, APatternThatIsSlowOnEachModuleMeetsTheLimit) {
+  EXPECT_THAT(SizeOf(Quantized("deepseek-v3", R"({"quant_method": "fp8",
+                  "ignored_layers": ["(.*)(.*)experts.9999"]})")),
+              IsBadInput("limit"));
+}
+
 TEST(Stored, GptqOverridesApplyInOrder) {
   ASSERT_OK_AND_ASSIGN(const SizeResult size, SizeOf(Quantized("llama-3.1-8b", R"({
       "quant_method": "gptq", "bits": 4, "group_size": 128,

@@ -1,5 +1,6 @@
 #include "planner/model/module_patterns.h"
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -59,28 +60,31 @@ constexpr Case kCases[] = {
 TEST(ModulePatterns, MatchAsTheirLibrariesMeanThem) {
   for (const Case& test : kCases) {
     ModulePatterns patterns;
+    int64_t steps = 0;
     ASSERT_OK(patterns.Add(test.pattern, test.syntax, 7));
-    ASSERT_OK_AND_ASSIGN(const std::optional<int> found, patterns.Find(test.module));
+    ASSERT_OK_AND_ASSIGN(const std::optional<int> found, patterns.Find(test.module, steps));
     EXPECT_EQ(found.has_value(), test.matches) << test.pattern << " on " << test.module;
   }
 }
 
 TEST(ModulePatterns, TheMostSpecificNameWins) {
   ModulePatterns patterns;
+  int64_t steps = 0;
   ASSERT_OK(patterns.Add(".*", kRegex, 1));
   ASSERT_OK(patterns.Add("model.layers.0", kGlob, 2));
   ASSERT_OK(patterns.Add("model.layers.0.mlp", kGlob, 3));
-  EXPECT_THAT(patterns.Find("model.layers.0.mlp.up_proj"), IsOkAndHolds(3));
-  EXPECT_THAT(patterns.Find("model.layers.0.self_attn.q_proj"), IsOkAndHolds(2));
-  EXPECT_THAT(patterns.Find("lm_head"), IsOkAndHolds(1));
+  EXPECT_THAT(patterns.Find("model.layers.0.mlp.up_proj", steps), IsOkAndHolds(3));
+  EXPECT_THAT(patterns.Find("model.layers.0.self_attn.q_proj", steps), IsOkAndHolds(2));
+  EXPECT_THAT(patterns.Find("lm_head", steps), IsOkAndHolds(1));
 }
 
 TEST(ModulePatterns, RefuseBrokenAndRunawayExpressions) {
   ModulePatterns patterns;
+  int64_t steps = 0;
   EXPECT_THAT(patterns.Add("(mlp", kRegex, 0), IsBadInput("not a valid regular expression"));
   EXPECT_THAT(patterns.Add(std::string(100'000, '('), kRegex, 0), IsBadInput("limit"));
   ASSERT_OK(patterns.Add("(.*.*)*(.*.*)*!", kRegex, 0));
-  EXPECT_THAT(patterns.Find("model.layers.0.self_attn.q_proj"), IsBadInput("too long"));
+  EXPECT_THAT(patterns.Find("model.layers.0.self_attn.q_proj", steps), IsBadInput("limit"));
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ absl::StatusOr<std::vector<TowerInventory>> Build(std::string_view tower,
 
 std::vector<std::string> Describe(const TowerInventory& tower) {
   std::vector<std::string> lines;
+  lines.reserve(tower.tensors.size());
   for (const TensorSpec& tensor : tower.tensors) {
     lines.push_back(absl::StrCat(tensor.count, " ", tensor.name, " ",
                                  absl::StrJoin(tensor.shape, "x"),
