@@ -18,12 +18,18 @@
 #include "planner/plan/plan.h"
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
-#include "planner/search/search.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
 
 namespace blockfit {
 namespace {
+
+// No replica with fewer GPUs like those of `plan` has room for the weights.
+int64_t GpusForWeights(const PlanResult& plan) {
+  int64_t weights = 0;
+  for (const RankBudget& rank : plan.ranks) weights += rank.weight_bytes;
+  return (weights / plan.ranks.front().total_bytes) + 1;
+}
 
 // Why `plan`, the nearest to fitting, does not.
 std::string Refusal(const PlanResult& plan) {

@@ -76,9 +76,6 @@ absl::StatusOr<SearchResult> Search(const Model& model, const SearchRequest& req
 // Refuses more candidates than the limit, so that a reader can stop early.
 absl::Status CheckCandidateCount(size_t count);
 
-// No replica with fewer GPUs like those of `plan` has room for the weights.
-int64_t GpusForWeights(const PlanResult& plan);
-
 }  // namespace blockfit
 
 #endif  // BLOCKFIT_PLANNER_SEARCH_SEARCH_H_

@@ -61,6 +61,7 @@ TEST(Search, EveryResultFitsAndNothingSmallerDoes) {
           On({}, int64_t{1024} << (random() % 4), int64_t{1} << (random() % 12));
       request.workload.engine.kind = engine;
       request.max_gpus = 24;
+      if (random() % 3 == 0) request.workload.lengths = {{256, 0.9}, {1024, 0.1}};
       for (const Gpu& gpu : GpuCatalogue::BuiltIn().All()) {
         if (random() % 3 == 0) request.candidates.push_back({.gpu = gpu});
       }

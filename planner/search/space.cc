@@ -1,0 +1,174 @@
+#include "planner/search/space.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <queue>
+#include <tuple>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "planner/plan/plan.h"
+#include "planner/plan/result.h"
+#include "planner/plan/stage_costs.h"
+#include "quant/base/checked.h"
+#include "quant/base/status_macros.h"
+
+namespace blockfit {
+namespace {
+
+using Layout = SearchSpace::Layout;
+
+// The GPUs of a common node. Wider tensor parallelism loses ties.
+constexpr int64_t kUsualNodeGpus = 8;
+
+auto Preference(const PlanResult& plan) {
+  const PlanSettings& settings = plan.settings;
+  return std::tuple(settings.gpus, settings.tp > kUsualNodeGpus, settings.pp, -plan.users,
+                    -settings.tp);
+}
+
+// Says how many users a pipeline can serve at most, a hundred times faster than planning it.
+//
+// An even split gives the first stage at least blocks / pp blocks, and that stage has no more room
+// in a long pipeline than in one of two stages.
+class PipelineBound {
+ public:
+  PipelineBound(const Model& model, PlanRequest request, int64_t tp)
+      : request_(TwoStages(std::move(request), tp)), costs_(StageCosts::Create(model, request_)) {}
+  PipelineBound(const PipelineBound&) = delete;  // `costs_` refers to `request_`.
+  PipelineBound& operator=(const PipelineBound&) = delete;
+
+  // No more than were asked for.
+  int64_t Users(int64_t pp) const {
+    const int64_t asked = request_.concurrency;
+    if (!costs_.ok() || pp > costs_->blocks()) return asked;
+    const double room = costs_->Cost(0, costs_->blocks() / pp, request_.gpu).concurrency;
+    if (room <= 0) return 0;
+    // Requests from a mix may be shorter than those that `room` counts.
+    if (!request_.lengths.empty() || room >= static_cast<double>(asked)) return asked;
+    return std::min(asked, static_cast<int64_t>(room) * request_.dp_attention);
+  }
+
+ private:
+  static PlanRequest TwoStages(PlanRequest request, int64_t tp) {
+    request.tp = tp;
+    request.pp = 2;
+    request.gpus.reset();
+    request.gpus_per_node.reset();
+    return request;
+  }
+
+  PlanRequest request_;
+  absl::StatusOr<StageCosts> costs_;
+};
+
+// Plans layouts in the order of the fewest GPUs that they could need, until none can win.
+class Finder {
+ public:
+  Finder(const Model& model, const SearchSpace& space, const SearchCandidate& candidate,
+         int64_t max_gpus)
+      : model_(model),
+        space_(space),
+        candidate_(candidate),
+        request_(space.request),
+        max_gpus_(max_gpus) {
+    request_.gpu = candidate.gpu;
+  }
+
+  absl::StatusOr<std::optional<Deployment>> Run() && {
+    const std::vector<Layout>& layouts = space_.layouts;
+    // What stops the first layout, such as a format that the GPU cannot run, stops them all.
+    if (!layouts.empty()) RETURN_IF_ERROR(Try(layouts.front()));
+    for (size_t next = 1; next < layouts.size(); ++next) {
+      TryHopefuls(layouts[next].gpus() - 1);
+      if (layouts[next].gpus() > max_gpus_) break;
+      if (const int64_t users = MostUsers(layouts[next]); users > 0) {
+        hopefuls_.emplace(layouts[next].gpus() * CeilDiv(request_.concurrency, users), next);
+      }
+    }
+    TryHopefuls(max_gpus_);
+    return std::move(best_);
+  }
+
+ private:
+  // The fewest GPUs that a layout could need, and its position in the space.
+  using Hopeful = std::pair<int64_t, size_t>;
+
+  int64_t MostUsers(Layout layout) {
+    if (layout.pp == 1 || space_.attention_per_rank) return request_.concurrency;
+    return bounds_.try_emplace(layout.tp, model_, request_, layout.tp)
+        .first->second.Users(layout.pp);
+  }
+
+  void TryHopefuls(int64_t most_gpus) {
+    for (; !hopefuls_.empty() && hopefuls_.top().first <= std::min(most_gpus, max_gpus_);
+         hopefuls_.pop()) {
+      Try(space_.layouts[hopefuls_.top().second]).IgnoreError();  // Not every layout can run.
+    }
+  }
+
+  // One replica tells how many the workload needs; planning that many confirms it.
+  absl::Status Try(Layout layout) {
+    request_.tp = layout.tp;
+    request_.pp = layout.pp;
+    request_.gpus = layout.gpus();
+    if (space_.attention_per_rank) request_.dp_attention = layout.tp;
+    ASSIGN_OR_RETURN(PlanResult plan, Plan(model_, request_));
+    if (plan.users_low == 0) return absl::OkStatus();
+
+    const int64_t replicas = CeilDiv(request_.concurrency, plan.users_low);
+    if (replicas > max_gpus_ / layout.gpus()) return absl::OkStatus();
+    if (replicas > 1) {
+      request_.gpus = replicas * layout.gpus();
+      ASSIGN_OR_RETURN(plan, Plan(model_, request_));
+    }
+    if (plan.verdict != Verdict::kFits) return absl::OkStatus();
+    if (best_ && Preference(best_->plan) <= Preference(plan)) return absl::OkStatus();
+
+    max_gpus_ = plan.settings.gpus;
+    best_ = {.request = request_, .plan = std::move(plan), .change = space_.change};
+    if (candidate_.price) best_->price = *candidate_.price * static_cast<double>(max_gpus_);
+    if (space_.attention_per_rank) {
+      best_->change.insert(best_->change.end(), {"--dp-attention", std::to_string(layout.tp)});
+    }
+    return absl::OkStatus();
+  }
+
+  const Model& model_;
+  const SearchSpace& space_;
+  const SearchCandidate& candidate_;
+  PlanRequest request_;
+  int64_t max_gpus_;                         // Falls to the size of the best so far.
+  std::map<int64_t, PipelineBound> bounds_;  // By TP.
+  std::priority_queue<Hopeful, std::vector<Hopeful>, std::greater<>> hopefuls_;
+  std::optional<Deployment> best_;
+};
+
+}  // namespace
+
+SearchSpace MakeSearchSpace(const Model& model, PlanRequest request, int64_t blocks,
+                            int64_t max_gpus) {
+  SearchSpace space{.request = std::move(request)};
+  const PlanRequest& fixed = space.request;
+  for (const int64_t tp :
+       fixed.tp ? std::vector{*fixed.tp} : ValidTensorParallelSizes(model, fixed)) {
+    if (!fixed.tp && tp > fixed.gpus_per_node.value_or(tp)) break;
+    const int64_t longest = fixed.pp.value_or(std::min(blocks, max_gpus / tp));
+    for (int64_t pp = fixed.pp.value_or(1); pp <= longest; ++pp) {
+      space.layouts.push_back({.tp = tp, .pp = pp});
+    }
+  }
+  std::ranges::sort(space.layouts, {},
+                    [](Layout layout) { return std::pair(layout.gpus(), layout.pp); });
+  return space;
+}
+
+absl::StatusOr<std::optional<Deployment>> SmallestIn(const Model& model, const SearchSpace& space,
+                                                     const SearchCandidate& candidate,
+                                                     int64_t max_gpus) {
+  return Finder(model, space, candidate, max_gpus).Run();
+}
+
+}  // namespace blockfit

@@ -1,0 +1,111 @@
+#include "tools/api/calibrate/question.h"
+
+#include <unistd.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "planner/calibrate/calibrate.h"
+#include "planner/calibrate/startup_log.h"
+#include "quant/base/errors.h"
+#include "quant/base/file.h"
+#include "quant/base/status_macros.h"
+#include "tools/api/calibrate/report.h"
+#include "tools/api/plan/options.h"
+#include "tools/api/search/options.h"
+
+namespace blockfit {
+namespace {
+
+struct CalibrateArguments {
+  std::optional<NamedText> log;
+  GpuSource gpus;
+  PlanRequest given;
+  std::string output;
+  bool force = false;
+};
+
+absl::Status ReadLog(const JsonNode& value, Environment& environment,
+                     CalibrateArguments& arguments) {
+  ASSIGN_OR_RETURN(arguments.log, environment.ReadText(value));
+  return absl::OkStatus();
+}
+
+absl::Status ReadLoggedGpu(const JsonNode& value, Environment& environment,
+                           CalibrateArguments& arguments) {
+  ASSIGN_OR_RETURN(GpuChoice choice, arguments.gpus.Read(value, environment));
+  arguments.given.gpu = std::move(choice.gpu);
+  arguments.given.gpus = choice.count;
+  return absl::OkStatus();
+}
+
+absl::Status ReadOutput(const JsonNode& value, Environment& environment,
+                        CalibrateArguments& arguments) {
+  ASSIGN_OR_RETURN(arguments.output, environment.LocalPath(value));
+  if (arguments.output == "-") return value.Error("name a file; --format json prints the profile");
+  return absl::OkStatus();
+}
+
+Options<CalibrateArguments> CalibrateOptions() {
+  using enum OptionType;
+  Options<CalibrateArguments> options = {
+      {{.name = "log",
+        .type = kTextFile,
+        .value_name = "LOG",
+        .help = "vLLM's start-up log, or the JSON of `measure`; - for standard input",
+        .positional = true},
+       ReadLog},
+      {{.name = "output",
+        .value_name = "FILE",
+        .help = "Where to write the profile",
+        .aliases = {"-o"}},
+       ReadOutput},
+      Bind({.name = "force", .type = kFlag, .help = "Replace an existing file"},
+           &CalibrateArguments::force, ReadFlag)};
+  Include(options, &CalibrateArguments::gpus, GpuSource::FileOption());
+  options.push_back({{.name = "gpu", .value_name = "NAME", .help = "The card that the log is from"},
+                     ReadLoggedGpu});
+  Include(options, &CalibrateArguments::given,
+          WorkloadOptionsWith({"tp", "pp", "partition", "expert_parallel", "dp_attention"}));
+  return options;
+}
+
+absl::StatusOr<Calibration> CalibrateOn(const Model& model, const NamedText& file,
+                                        const PlanRequest& given) {
+  const absl::StatusOr<JsonDocument> json = JsonDocument::Parse(file.text, file.name);
+  if (json.ok() && json->root()["results"].present())
+    return CalibrateOnMeasurement(model, json->root());
+  ASSIGN_OR_RETURN(const StartupLog log, ReadStartupLog(file.text, file.name));
+  return Calibrate(model, log, given);
+}
+
+absl::StatusOr<Answer> AnswerCalibrate(const Model* model, const CalibrateArguments& arguments,
+                                       Environment& /*environment*/) {
+  if (!arguments.log) return BadInput("give vLLM's start-up log, or the JSON of `measure`");
+  ASSIGN_OR_RETURN(Calibration found, CalibrateOn(*model, *arguments.log, arguments.given));
+  const std::string& output = arguments.output;
+  if (!output.empty()) {
+    if (!arguments.force && access(output.c_str(), F_OK) == 0) {
+      return Error(absl::StatusCode::kAlreadyExists, "{} exists; --force replaces it", output);
+    }
+    RETURN_IF_ERROR(WriteFile(
+        output, ToJsonText(*ProfileJson(found.profile).root().raw(), /*pretty=*/true) + "\n"));
+  }
+  const auto calibration = std::make_shared<const Calibration>(std::move(found));
+  return Answer{.to_json = [calibration] { return ToJson(*calibration); },
+                .to_document = [calibration, model = *model,
+                                output] { return CalibrationReport(model, *calibration, output); }};
+}
+
+}  // namespace
+
+Question CalibrateQuestion() {
+  return {{.name = "calibrate",
+           .summary = "Compare a vLLM log with the prediction, and write a profile for `plan`"},
+          CalibrateOptions(),
+          AnswerCalibrate};
+}
+
+}  // namespace blockfit

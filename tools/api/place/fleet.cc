@@ -1,0 +1,245 @@
+#include "tools/api/place/fleet.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "fmt/format.h"
+#include "planner/fleet/fleet.h"
+#include "planner/fleet/ray.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/text.h"
+#include "quant/base/units.h"
+#include "tools/api/place/fleet_file.h"
+#include "tools/api/plan/json.h"
+#include "tools/api/plan/report.h"
+#include "tools/api/search/chart.h"
+
+namespace blockfit {
+namespace {
+
+using boost::json::array;
+using boost::json::object;
+using report::Table;
+
+// A packed fleet, as JSON and for people.
+class FleetAnswer {
+ public:
+  FleetAnswer(FleetRequest request, FleetResult fleet)
+      : request_(std::move(request)),
+        fleet_(std::move(fleet)),
+        labels_(RayPoolLabels(request_, fleet_)) {}
+
+  bool fits() const { return fleet_.shortfalls.empty(); }
+
+  std::string Summary() const {
+    if (!fits()) {
+      const size_t others = fleet_.shortfalls.size() - 1;
+      return fmt::format(
+          "Does not fit: {}{}.", Describe(fleet_.shortfalls.front()),
+          others == 0 ? ""
+                      : fmt::format("; the same goes for {}",
+                                    FormatCount(static_cast<int64_t>(others), "other model")));
+    }
+    int64_t used = 0;
+    int64_t gpus = 0;
+    for (const FleetPool& pool : fleet_.pools) {
+      used += pool.used;
+      gpus += std::ssize(pool.devices);
+    }
+    return fmt::format("Fits: {} of {}, on {} of {}.",
+                       FormatCount(std::ssize(fleet_.replicas), "replica"),
+                       FormatCount(std::ssize(request_.models), "model"), FormatCount(used),
+                       FormatCount(gpus, "GPU"));
+  }
+
+  object Json() const {
+    object json{{"verdict", VerdictName(fits() ? Verdict::kFits : Verdict::kNo)},
+                {"summary", Summary()}};
+    array& shortfalls = json["shortfalls"].emplace_array();
+    for (const auto& [model, replicas, reason] : fleet_.shortfalls) {
+      shortfalls.push_back(object{
+          {"model", request_.models[model].name}, {"replicas", replicas}, {"reason", reason}});
+    }
+    array& replicas = json["replicas"].emplace_array();
+    for (const FleetReplica& replica : fleet_.replicas) replicas.push_back(ReplicaJson(replica));
+    array& pools = json["pools"].emplace_array();
+    for (size_t pool = 0; pool < fleet_.pools.size(); ++pool) pools.push_back(PoolJson(pool));
+    array& plans = json["plans"].emplace_array();
+    for (const FleetPlan& plan : fleet_.plans) plans.push_back(ToJson(plan.plan));
+    return json;
+  }
+
+  report::Document Report() const {
+    report::Document document{.title = "Fleet"};
+    document.Add(report::Paragraph{Summary(), fits() ? report::Tone::kGood : report::Tone::kBad});
+    if (fleet_.shortfalls.size() > 1) {
+      report::List others;
+      for (const Shortfall& shortfall : std::span(fleet_.shortfalls).subspan(1))
+        others.items.push_back(Describe(shortfall));
+      document.Add(std::move(others));
+    }
+    if (fleet_.replicas.empty()) return document;
+    document.Add(ReplicaTable());
+    AddFigures(document);
+    AddCommands(document);
+    return document;
+  }
+
+ private:
+  const std::string& NodeOf(size_t pool) const {
+    return request_.nodes[fleet_.pools[pool].node].name;
+  }
+
+  std::string NameOf(const FleetReplica& replica) const {
+    return absl::StrCat(request_.models[replica.model].name, "/", replica.index);
+  }
+
+  std::string Describe(const Shortfall& shortfall) const {
+    const FleetModel& model = request_.models[shortfall.model];
+    return fmt::format("'{}' lacks {} of {}, as {}", model.name, FormatCount(shortfall.replicas),
+                       FormatCount(model.replicas, "replica"), shortfall.reason);
+  }
+
+  object Label(size_t pool) const { return {{kRayPoolLabel, labels_[pool]}}; }
+
+  object PoolJson(size_t index) const {
+    const FleetPool& pool = fleet_.pools[index];
+    return {{"node", NodeOf(index)},
+            {"gpu", GpuLabel(pool.gpu)},
+            {"devices", boost::json::value_from(pool.devices)},
+            {"used", pool.used},
+            {"ray", object{{"labels", Label(index)},
+                           {"start", ShellLine(RayStartCommand(pool, labels_[index]))}}}};
+  }
+
+  object ReplicaJson(const FleetReplica& replica) const {
+    const PlanResult& plan = fleet_.plans[replica.plan].plan;
+    object json{{"model", request_.models[replica.model].name},
+                {"replica", replica.index},
+                {"tp", plan.settings.tp},
+                {"pp", plan.settings.pp},
+                {"users", plan.users},
+                {"plan", replica.plan}};
+    array ranks;
+    array selectors;
+    for (const auto& [pool, device] : replica.ranks) {
+      ranks.push_back(object{
+          {"node", NodeOf(pool)}, {"gpu", GpuLabel(fleet_.pools[pool].gpu)}, {"device", device}});
+      selectors.push_back(Label(pool));
+    }
+    json["ranks"] = std::move(ranks);
+    array& commands = json["commands"].emplace_array();
+    for (const auto& [node, launch] : ReplicaCommands(request_, fleet_, replica)) {
+      object command{{"node", request_.nodes[node].name}};
+      AddLaunchJson(launch, command);
+      commands.push_back(std::move(command));
+    }
+    // The keyword arguments of ray.util.placement_group.
+    object& group = json["placement_group"].emplace_object();
+    group["bundles"] = array(replica.ranks.size(), object{{"GPU", 1}});
+    group["strategy"] = "PACK";
+    group["bundle_label_selector"] = std::move(selectors);
+    return json;
+  }
+
+  // "node-1 h100-80gb 0,1; node-2 l4 3".
+  std::string Whereabouts(const FleetReplica& replica) const {
+    std::string text;
+    for (size_t rank = 0; rank < replica.ranks.size(); ++rank) {
+      const auto [pool, device] = replica.ranks[rank];
+      if (rank > 0 && pool == replica.ranks[rank - 1].pool) {
+        absl::StrAppend(&text, ",", device);
+      } else {
+        absl::StrAppend(&text, rank > 0 ? "; " : "", NodeOf(pool), " ",
+                        GpuLabel(fleet_.pools[pool].gpu), " ", device);
+      }
+    }
+    return text;
+  }
+
+  Table ReplicaTable() const {
+    Table table{.columns = {{"Replica", Table::Align::kLeft},
+                            {"TP"},
+                            {"PP"},
+                            {"Context"},
+                            {"Users"},
+                            {"Node, GPU and devices", Table::Align::kLeft}}};
+    for (const FleetReplica& replica : fleet_.replicas) {
+      const PlanResult& plan = fleet_.plans[replica.plan].plan;
+      table.rows.push_back(
+          {{NameOf(replica), FormatCount(plan.settings.tp), FormatCount(plan.settings.pp),
+            FormatCount(plan.settings.context), FormatCount(plan.users), Whereabouts(replica)}});
+    }
+    return table;
+  }
+
+  void AddFigures(report::Document& document) const {
+    report::MemoryBars bars;
+    CapacityComparison chart;
+    for (const auto& [model, request, plan] : fleet_.plans) {
+      const RankBudget& tightest = plan.ranks[static_cast<size_t>(plan.tightest_rank)];
+      const std::string label =
+          fmt::format("{} on {} x {}", request_.models[model].name, plan.settings.gpus,
+                      request.stage_gpus.empty() ? GpuLabel(request.gpu) : "mixed");
+      bars.bars.push_back(MemoryBar(label, tightest));
+      chart.Add(label, request_.models[model].model, request);
+    }
+    document.Add(report::Heading{"Memory of the tightest rank"});
+    document.Add(std::move(bars));
+    std::move(chart).AddTo(document);
+  }
+
+  // A name goes into a shell comment, which a line break would end.
+  void AddCommands(report::Document& document) const {
+    std::vector<std::string> lines;
+    for (const FleetReplica& replica : fleet_.replicas) {
+      for (const auto& [node, launch] : ReplicaCommands(request_, fleet_, replica)) {
+        lines.push_back(
+            Printable(fmt::format("# {}, on {}", NameOf(replica), request_.nodes[node].name)));
+        lines.push_back(ShellLine(launch));
+      }
+    }
+    document.Add(report::Heading{"Launch"});
+    document.Add(report::Code{absl::StrJoin(lines, "\n")});
+
+    lines.clear();
+    for (size_t pool = 0; pool < fleet_.pools.size(); ++pool) {
+      if (fleet_.pools[pool].used == 0) continue;
+      lines.push_back(Printable(absl::StrCat("# On ", NodeOf(pool))));
+      lines.push_back(ShellLine(RayStartCommand(fleet_.pools[pool], labels_[pool])));
+    }
+    document.Add(report::Heading{"Ray"});
+    document.Add(report::Paragraph{
+        "Ray chooses nodes, not cards, so each kind of GPU on a machine is a Ray node. With "
+        "RAY_ADDRESS "
+        "set, these start them; --format json has each replica's placement group."});
+    document.Add(report::Code{absl::StrJoin(lines, "\n")});
+  }
+
+  FleetRequest request_;
+  FleetResult fleet_;
+  std::vector<std::string> labels_;
+};
+
+}  // namespace
+
+absl::StatusOr<Answer> AnswerFleet(const JsonNode& file, const PlaceArguments& arguments,
+                                   Environment& environment) {
+  ASSIGN_OR_RETURN(FleetRequest request, ReadFleet(file, arguments.catalogue.catalogue(),
+                                                   arguments.workload, environment));
+  absl::StatusOr<FleetResult> fleet = PackFleet(request);
+  if (!fleet.ok()) return file.Locate(fleet.status());
+  const auto answer = std::make_shared<const FleetAnswer>(std::move(request), *std::move(fleet));
+  return Answer{.to_json = [answer] { return answer->Json(); },
+                .to_document = [answer] { return answer->Report(); },
+                .check_failure = answer->fits() ? "" : answer->Summary()};
+}
+
+}  // namespace blockfit

@@ -1,0 +1,95 @@
+#include "tools/api/place/fleet_file.h"
+
+#include <cstdint>
+#include <iterator>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "fmt/format.h"
+#include "quant/base/limits.h"
+#include "quant/base/status_macros.h"
+#include "tools/api/option.h"
+#include "tools/api/search/options.h"
+
+namespace blockfit {
+namespace {
+
+absl::StatusOr<std::string> ReadName(const JsonNode& node) {
+  ASSIGN_OR_RETURN(std::string name, node.Text());
+  if (std::ssize(name) > kMaxFleetNameBytes)
+    return node.Error(fmt::format("a name is limited to {} bytes", kMaxFleetNameBytes));
+  return name;
+}
+
+// With a count, an entry stands for the nodes NAME-0, NAME-1 and so on.
+absl::StatusOr<std::vector<FleetNode>> ReadNodes(const JsonNode& list,
+                                                 const GpuCatalogue& catalogue) {
+  ASSIGN_OR_RETURN(const std::vector<JsonNode> entries, list.Items());
+  std::vector<FleetNode> nodes;
+  int64_t total = 0;
+  for (const JsonNode& entry : entries) {
+    RETURN_IF_ERROR(entry.CheckKeys({"name", "gpus", "count"}));
+    ASSIGN_OR_RETURN(const std::string name, ReadName(entry["name"]));
+    ASSIGN_OR_RETURN(const std::vector<Gpu> gpus, ReadGpuList(entry["gpus"], catalogue));
+    ASSIGN_OR_RETURN(const int64_t count, entry["count"].IntOr(1, 1, kMaxGpus));
+    total += count * std::ssize(gpus);
+    if (const absl::Status size = CheckFleetSize(total, 0); !size.ok()) return entry.Locate(size);
+    for (int64_t copy = 0; copy < count; ++copy) {
+      nodes.push_back(
+          {.name = entry["count"].present() ? absl::StrCat(name, "-", copy) : name, .gpus = gpus});
+    }
+  }
+  return nodes;
+}
+
+absl::StatusOr<FleetModel> ReadModel(const JsonNode& entry, const GpuCatalogue& catalogue,
+                                     PlanRequest workload, Environment& environment) {
+  const Options<PlanRequest> options =
+      WorkloadOptionsWith({"tp", "pp", "expert_parallel", "dp_attention"});
+  std::vector<std::string_view> keys = {"name",    "model",    "revision", "family",
+                                        "headers", "replicas", "gpu",      "launch_arguments"};
+  for (const Option<PlanRequest>& option : options) keys.push_back(option.spec.name);
+  RETURN_IF_ERROR(entry.CheckKeys(keys));
+  RETURN_IF_ERROR(ReadOptions(options, entry, environment, workload));
+  ASSIGN_OR_RETURN(workload.launch_arguments, ReadStrings(entry["launch_arguments"]));
+
+  absl::StatusOr<Model> loaded = environment.LoadModel(entry);
+  if (!loaded.ok()) return entry.Locate(loaded.status());
+  FleetModel model{
+      .name = loaded->name(), .model = *std::move(loaded), .workload = std::move(workload)};
+  if (entry["name"].present()) {
+    ASSIGN_OR_RETURN(model.name, ReadName(entry["name"]));
+  }
+  ASSIGN_OR_RETURN(model.replicas, entry["replicas"].IntOr(1, 1, kMaxGpus));
+  if (entry["gpu"].present()) {
+    ASSIGN_OR_RETURN(const std::vector<GpuChoice> allowed, ReadGpuChoices(entry["gpu"], catalogue));
+    for (const auto& [gpu, count] : allowed) {
+      if (count) return entry["gpu"].Error("name the kinds of GPU here; tp and pp set how many");
+      model.allowed_gpus.push_back(gpu);
+    }
+  }
+  return model;
+}
+
+}  // namespace
+
+absl::StatusOr<FleetRequest> ReadFleet(const JsonNode& file, const GpuCatalogue& catalogue,
+                                       const PlanRequest& defaults, Environment& environment) {
+  RETURN_IF_ERROR(file.CheckKeys({"version", "nodes", "models"}));
+  RETURN_IF_ERROR(file.Version(1).status());
+  FleetRequest request;
+  ASSIGN_OR_RETURN(request.nodes, ReadNodes(file["nodes"], catalogue));
+  ASSIGN_OR_RETURN(const std::vector<JsonNode> entries, file["models"].Items());
+  if (const absl::Status size = CheckFleetSize(0, std::ssize(entries)); !size.ok())
+    return file["models"].Locate(size);
+  for (const JsonNode& entry : entries) {
+    ASSIGN_OR_RETURN(FleetModel model, ReadModel(entry, catalogue, defaults, environment));
+    request.models.push_back(std::move(model));
+  }
+  return request;
+}
+
+}  // namespace blockfit
