@@ -7,11 +7,15 @@
 #include "absl/base/no_destructor.h"
 #include "absl/status/statusor.h"
 #include "quant/base/names.h"
+#include "tools/api/calibrate/question.h"
 #include "tools/api/list/question.h"
+#include "tools/api/measure/question.h"
 #include "tools/api/offload/question.h"
+#include "tools/api/place/question.h"
 #include "tools/api/plan/question.h"
 #include "tools/api/quantize/question.h"
 #include "tools/api/question.h"
+#include "tools/api/search/question.h"
 #include "tools/api/size/question.h"
 
 namespace blockfit {
@@ -19,16 +23,13 @@ namespace blockfit {
 std::span<const Question> Questions() {
   static const absl::NoDestructor<std::vector<Question>> kQuestions(std::vector<Question>{
       SizeQuestion(),
-
       PlanQuestion(),
-
-      // search, place, calibrate
-
-      // measure
-
+      SearchQuestion(),
+      PlaceQuestion(),
+      CalibrateQuestion(),
+      MeasureQuestion(),
       QuantizeQuestion(),
       OffloadQuestion(),
-
       ListQuestion(),
   });
   return *kQuestions;

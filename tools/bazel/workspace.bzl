@@ -2,6 +2,8 @@
 
 load("//tools/python:repository.bzl", "nanobind_repository")
 
+load(":cuda_toolkit.bzl", "cuda_toolkit")
+
 def _environment_impl(ctx):
     prefix = ctx.os.environ.get("BLOCKFIT_ENV")
     if not prefix:
@@ -19,7 +21,8 @@ _rules_cc = repository_rule(implementation = _rules_cc_impl)
 
 # buildifier: disable=unnamed-macro
 def blockfit_dependencies():
-    """Declares @conda, the libraries of environment.yml. Nothing is downloaded."""
+    """Declares @conda, the libraries of environment.yml, and @cuda_toolkit. Nothing is downloaded."""
     _rules_cc(name = "rules_cc")
     _environment(name = "conda")
+    cuda_toolkit(name = "cuda_toolkit")
     nanobind_repository(name = "nanobind")

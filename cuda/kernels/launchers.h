@@ -1,0 +1,25 @@
+// Starts the kernels on the default stream, and returns without waiting. All
+// pointers are the device's. Callers have checked the arguments as Device does.
+
+#ifndef BLOCKFIT_CUDA_KERNELS_LAUNCHERS_H_
+#define BLOCKFIT_CUDA_KERNELS_LAUNCHERS_H_
+
+#include <cuda_runtime_api.h>
+
+#include "cuda/parts.h"
+#include "quant/cpu/buffers.h"
+
+namespace blockfit::cuda {
+
+cudaError_t LaunchQuantizeNf4(ConstValues in, Nf4Parts out, void* scratch);
+cudaError_t LaunchDequantizeNf4(Nf4Parts in, Values out);
+
+cudaError_t LaunchQuantizeInt8(ConstValues in, Int8Parts out);
+cudaError_t LaunchDequantizeInt8(Int8Parts in, Values out);
+
+cudaError_t LaunchCastToFp8(ConstValues in, Fp8Scaling scaling, Fp8Parts out);
+cudaError_t LaunchCastFromFp8(Fp8Parts in, Values out);
+
+}  // namespace blockfit::cuda
+
+#endif  // BLOCKFIT_CUDA_KERNELS_LAUNCHERS_H_
