@@ -4,10 +4,10 @@ import argparse
 import base64
 import hashlib
 import tempfile
-import tomllib
 import zipfile
 from pathlib import Path
 
+import tomllib
 from tools.install.prefix import user_path, write_prefix
 
 # The glibc of the sysroot in environment.yml.
@@ -63,7 +63,7 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=arguments.folder, prefix=".packing-") as folder:
         tree, partial = Path(folder, "tree"), Path(folder, "wheel")
-        # The package's folder is a prefix too, so it finds its programs and plugins in the same way.
+        # The package's folder is a prefix too, so programs find their plugins as usual.
         write_prefix(arguments.manifest, tree / "blockfit")
         write_metadata(tree / f"{release}.dist-info", version, tag)
         pack(tree, f"{release}.dist-info/RECORD", partial)

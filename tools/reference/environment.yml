@@ -15,7 +15,9 @@ dependencies:
       - gguf==0.19.0
       - hivemind==1.1.12
       - pillow==12.3.0
+      - playwright==1.66.1
       - pytest==9.2.0
       - ray==2.61.0
       - safetensors==0.8.0
+      - schemathesis==4.32.5
       - transformers==5.17.0

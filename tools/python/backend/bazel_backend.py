@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 
-class UnsupportedOperation(Exception):  # noqa: N818 (PEP 517 names it.)
+class UnsupportedOperation(Exception):
     """Tells the front end to build the wheel from the source tree."""
 
 

@@ -3,28 +3,64 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from blockfit._native._core import VERSION
 from blockfit.errors import Error, InputError, ResourceError
+from blockfit.ledger import Ledger, LedgerUsage, Ticket
+from blockfit.model import Model
+from blockfit.questions import ask, place, plan, search, size
+from blockfit.record import Result
+from blockfit.results import PlaceResult, PlanResult, SearchResult, SizeResult
 
-__all__ = ["Error", "InputError", "ResourceError"]
-
-# These load the kernels and protobuf, which a scheduler has no use for, so they load on first use.
-_LAZY_MODULES = ("offload", "petals", "tensors", "wire")
-_TENSOR_NAMES = (
+__version__ = VERSION
+__all__ = [
     "Blockwise8BitTensor",
     "DelayedScaling",
+    "Error",
     "Fp8Tensor",
+    "InputError",
     "Int8Tensor",
+    "Ledger",
+    "LedgerUsage",
+    "Model",
     "Nf4Tensor",
+    "PlaceResult",
+    "PlanResult",
+    "ResourceError",
+    "Result",
+    "SearchResult",
+    "SizeResult",
     "Tensor",
+    "Ticket",
+    "ask",
     "dequantize",
+    "offload",
+    "petals",
+    "place",
+    "plan",
     "quantize",
-)
+    "search",
+    "size",
+    "wire",
+]
 
-if not TYPE_CHECKING:
+# The tensors bring the kernels and protobuf, which a scheduler has no use for: load on first use.
+if TYPE_CHECKING:
+    from blockfit import offload, petals, wire
+    from blockfit.tensors import (
+        Blockwise8BitTensor,
+        DelayedScaling,
+        Fp8Tensor,
+        Int8Tensor,
+        Nf4Tensor,
+        Tensor,
+        dequantize,
+        quantize,
+    )
+else:
 
     def __getattr__(name: str) -> object:
-        if name in _LAZY_MODULES:
+        if name in ("offload", "petals", "tensors", "wire"):
             return importlib.import_module(f"blockfit.{name}")
-        if name in _TENSOR_NAMES:
+        if name in __all__:
             return getattr(importlib.import_module("blockfit.tensors"), name)
         raise AttributeError(f"module 'blockfit' has no attribute {name!r}")

@@ -3,13 +3,14 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 
 def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    program = os.path.join(os.path.dirname(__file__), "bin", "blockfit")
+    program = str(Path(__file__).parent / "bin" / "blockfit")
     os.execv(program, [program, *sys.argv[1:]])
 
 

@@ -1,0 +1,18 @@
+"""The C++ example, in a Bazel workspace of its own."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def test_another_workspace_can_depend_on_the_public_targets(tmp_path):
+    workspace = shutil.copytree(CHECKOUT / "tools/examples/bazel", tmp_path / "scheduler")
+    (workspace / "blockfit").symlink_to(CHECKOUT)
+    # Another workspace can reuse none of this one's outputs. So this resolves the example's whole
+    # graph, and compiles the example and one generated library. //tests/tools/install runs it.
+    command = ["blockfit/bazelw", "--batch", f"--output_base={tmp_path / 'output'}", "build"]
+    command += ["--output_groups=compilation_outputs", "//:admit", "@blockfit//configs/presets"]
+    subprocess.run(command, cwd=workspace, check=True)
+    assert list(workspace.glob("bazel-bin/_objs/admit/admit*.o"))

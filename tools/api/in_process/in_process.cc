@@ -1,0 +1,77 @@
+#include "tools/api/in_process/in_process.h"
+
+#include <any>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "boost/json.hpp"
+#include "planner/plan/result.h"
+#include "quant/base/errors.h"
+#include "quant/base/json.h"
+#include "quant/base/status_macros.h"
+#include "tools/api/environment.h"
+
+namespace blockfit {
+namespace {
+
+// Standard input is the host program's.
+constexpr SourcePolicy kPolicy = {.standard_input = false};
+
+// Gives one request its model. Others, such as those of a fleet file, load as usual.
+class LoadedEnvironment final : public Environment {
+ public:
+  LoadedEnvironment(const JsonNode& request, const Model& model)
+      : Environment(kPolicy), request_(request.raw()), model_(model) {}
+
+  absl::StatusOr<Model> LoadModel(const JsonNode& request) override {
+    if (request.raw() == request_) return model_;
+    return Environment::LoadModel(request);
+  }
+
+ private:
+  const boost::json::value* request_;
+  const Model& model_;
+};
+
+JsonDocument Naming(std::string_view model, const JsonNode& request) {
+  boost::json::object named = request.raw()->get_object();
+  named["model"] = model;
+  return {std::move(named), ""};
+}
+
+}  // namespace
+
+absl::StatusOr<Model> LoadNamedModel(std::string_view name, std::string_view options) {
+  ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(options, ""));
+  RETURN_IF_ERROR(document.root().CheckKeys({"revision", "family", "headers"}));
+  return Environment(kPolicy).LoadModel(Naming(name, document.root()).root());
+}
+
+absl::StatusOr<Answer> AskInProcess(const Question& question, const Model* model,
+                                    std::string_view request) {
+  ASSIGN_OR_RETURN(JsonDocument document, JsonDocument::Parse(request, ""));
+  if (model == nullptr) {
+    Environment environment(kPolicy);
+    return question.Ask(document.root(), environment);
+  }
+  for (const std::string_view key : {"model", "revision", "family", "headers"}) {
+    const JsonNode value = document.root()[key];
+    if (value.present()) return value.Error("the model is loaded already");
+  }
+  // A question that can do without a model asks for one only if its request names one.
+  if (question.info().model == ModelUse::kOptional && document.root().is_object()) {
+    document = Naming(model->name(), document.root());
+  }
+  LoadedEnvironment environment(document.root(), *model);
+  return question.Ask(document.root(), environment);
+}
+
+absl::StatusOr<std::unique_ptr<Ledger>> LedgerOf(const Answer& plan, const LedgerOptions& options) {
+  const auto* result = std::any_cast<std::shared_ptr<const PlanResult>>(&plan.result);
+  if (result == nullptr) return BadInput("a ledger needs the answer to `plan`");
+  return Ledger::Create(**result, options);
+}
+
+}  // namespace blockfit

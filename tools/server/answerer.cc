@@ -1,0 +1,130 @@
+#include "tools/server/answerer.h"
+
+#include <array>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "boost/json.hpp"
+#include "quant/base/errors.h"
+#include "quant/base/json.h"
+#include "quant/base/names.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/units.h"
+#include "tools/api/format.h"
+#include "tools/api/question.h"
+
+namespace blockfit {
+namespace {
+
+// Within these, a question that is not marked slow takes about a millisecond at most.
+constexpr int64_t kQuickBodyBytes = 16 * kKiB;
+constexpr int64_t kQuickBlocks = 256;
+
+constexpr auto kContentTypes = std::to_array<Named<OutputFormat>>({
+    {"application/json", OutputFormat::kJson},
+    {"text/plain; charset=utf-8", OutputFormat::kText},
+    {"text/markdown; charset=utf-8", OutputFormat::kMarkdown},
+    {"text/html; charset=utf-8", OutputFormat::kHtml},
+});
+
+HttpResponse JsonResponse(int status, const boost::json::object& body) {
+  return {status, "application/json", ToJsonText(body)};
+}
+
+int HttpStatus(const absl::Status& error) {
+  if (absl::IsInternal(error)) return 500;
+  if (IsEnvironmentFailure(error)) return 502;  // Only the Hub lies beyond the service.
+  return absl::IsPermissionDenied(error) ? 403 : 400;
+}
+
+// All that Environment::LoadModel reads. JSON values delimit themselves.
+std::string CacheKey(const JsonNode& request) {
+  std::string key;
+  for (const std::string_view name : {"model", "revision", "family", "headers"}) {
+    if (const JsonNode value = request[name]; value.present()) {
+      absl::StrAppend(&key, name, value.Serialize());
+    }
+  }
+  return key;
+}
+
+// `request` without the options that are the front end's own.
+JsonDocument QuestionPart(const JsonDocument& request, const Question& question) {
+  const JsonNode root = request.root();
+  if (!root["format"].raw() && !root["check"].raw()) return request;
+  boost::json::object part = root.raw()->get_object();
+  part.erase("format");
+  if (!question.info().check.empty()) part.erase("check");
+  return {std::move(part), std::string(root.file())};
+}
+
+}  // namespace
+
+HttpResponse ErrorResponse(int status, std::string_view cause) {
+  return JsonResponse(status, {{"error", cause}});
+}
+
+Answerer::Answerer(bool allow_hub, const ModelCacheLimits& limits, Metrics& metrics)
+    : Environment({.local_files = false, .standard_input = false, .hub = allow_hub}),
+      cache_(limits),
+      metrics_(metrics) {}
+
+HttpReply Answerer::Reply(const Question& question, std::string body) {
+  if (!question.info().slow && std::ssize(body) <= kQuickBodyBytes) {
+    const absl::StatusOr<JsonDocument> request = JsonDocument::Parse(body, "request");
+    if (!request.ok() || IsQuick(request->root())) return Respond(question, request);
+  }
+  return [this, &question, body = std::move(body)] {
+    return Respond(question, JsonDocument::Parse(body, "request"));
+  };
+}
+
+bool Answerer::IsQuick(const JsonNode& request) {
+  const std::optional<Model> model = cache_.Find(CacheKey(request));
+  if (!model || model->checkpoint()) return false;
+  const auto inventory = model->inventory();
+  return inventory.ok() && (*inventory)->num_blocks() <= kQuickBlocks;
+}
+
+absl::StatusOr<Model> Answerer::LoadModel(const JsonNode& request) {
+  std::string key = CacheKey(request);
+  if (std::optional<Model> cached = cache_.Find(key)) return *std::move(cached);
+  metrics_.CountModelLoad();
+  ASSIGN_OR_RETURN(Model model, Environment::LoadModel(request));
+  cache_.Insert(std::move(key), model);
+  metrics_.SetCachedModels(cache_.size());
+  return model;
+}
+
+HttpResponse Answerer::Respond(const Question& question,
+                               const absl::StatusOr<JsonDocument>& request) {
+  try {
+    absl::StatusOr<HttpResponse> response =
+        request.ok() ? Ask(question, *request) : request.status();
+    if (response.ok()) return *std::move(response);
+    return ErrorResponse(HttpStatus(response.status()), response.status().message());
+  } catch (const std::exception& error) {  // Such as bad_alloc, which should cost one request.
+    return ErrorResponse(500, error.what());
+  }
+}
+
+absl::StatusOr<HttpResponse> Answerer::Ask(const Question& question, const JsonDocument& request) {
+  ASSIGN_OR_RETURN(const std::string_view format_name, request.root()["format"].StringOr("json"));
+  ASSIGN_OR_RETURN(const OutputFormat format, ParseName(kOutputFormats, "format", format_name));
+  ASSIGN_OR_RETURN(const bool check, request.root()["check"].BoolOr(false));
+  const JsonDocument part = QuestionPart(request, question);
+  ASSIGN_OR_RETURN(const Answer answer, question.Ask(part.root(), *this));
+  if (check && !answer.check_failure.empty()) {
+    return JsonResponse(422, {{"error", answer.check_failure}, {"answer", answer.to_json()}});
+  }
+  return HttpResponse{200, std::string(NameOf(kContentTypes, format)), Render(answer, format)};
+}
+
+}  // namespace blockfit

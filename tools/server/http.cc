@@ -1,0 +1,389 @@
+// Each connection belongs to one event loop with one thread, so a connection
+// needs no lock. Loops share only the counters and the slow workers in `Shared`.
+
+#include "tools/server/http.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <boost/beast/core/bind_handler.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+#include <deque>
+#include <optional>
+#include <thread>
+#include <unordered_set>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+
+namespace blockfit {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using Clock = std::chrono::steady_clock;
+using ErrorCode = boost::system::error_code;
+using Tcp = asio::ip::tcp;
+using Executor = asio::io_context::executor_type;
+using Socket = asio::basic_stream_socket<Tcp, Executor>;
+using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
+
+// One sweep over a loop's deadlines is cheaper than a timer for each request.
+constexpr auto kSweepPeriod = std::chrono::milliseconds(50);
+constexpr auto kLinger = std::chrono::seconds(1);
+constexpr size_t kReadBytes = 4096;
+constexpr int kSlowWorkNiceness = 10;
+
+struct Shared {
+  const HttpOptions options;
+  HttpHandler& handler;
+  asio::thread_pool slow_workers;
+  std::atomic<int64_t> connections = 0;
+  std::atomic<int64_t> large_body_bytes = 0;
+  std::atomic<bool> stopping = false;
+};
+
+// Adds to a shared counter for as long as it lives.
+class Claim {
+ public:
+  Claim(std::atomic<int64_t>& counter, int64_t amount)
+      : counter_(counter), amount_(amount), total_(counter += amount) {}
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() { counter_ -= amount_; }
+
+  bool Exceeds(int64_t limit) const { return total_ > limit; }
+
+ private:
+  std::atomic<int64_t>& counter_;
+  int64_t amount_;
+  int64_t total_;
+};
+
+class Connection;
+using Connections = std::unordered_set<Connection*>;
+
+// Owned by its pending operation: it closes when it starts no other.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Socket socket, Shared& shared, Connections& peers)
+      : socket_(std::move(socket)),
+        shared_(shared),
+        options_(shared.options),
+        peers_(peers),
+        slot_(shared.connections, 1) {
+    peers_.insert(this);
+    shared_.handler.CountConnections(1);
+  }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() {
+    peers_.erase(this);
+    shared_.handler.CountConnections(-1);
+  }
+
+  void Start() {
+    if (slot_.Exceeds(options_.max_connections)) {
+      return Refuse(503, absl::StrCat("the server is at its limit of ", options_.max_connections,
+                                      " connections"));
+    }
+    ErrorCode ignored;
+    std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
+    AwaitRequest();
+  }
+
+  void EnforceDeadline(Clock::time_point now) {
+    ErrorCode ignored;
+    const bool unwanted =
+        phase_ == Phase::kIdle && shared_.stopping && socket_.available(ignored) == 0;
+    if (now < deadline_ && !unwanted) return;
+    if (phase_ == Phase::kWorking) {
+      return Refuse(503, Overdue("the answer was not ready"));
+    }
+    std::ignore = socket_.cancel(ignored);
+  }
+
+ private:
+  enum class Phase : uint8_t { kIdle, kReading, kWorking, kWriting, kClosing };
+
+  // Every step has one handler type, so each Beast operation compiles once.
+  auto Then(void (Connection::*step)(ErrorCode, size_t)) {
+    return boost::beast::bind_front_handler(step, shared_from_this());
+  }
+
+  void Enter(Phase phase, Clock::duration allowed) {
+    phase_ = phase;
+    deadline_ = Clock::now() + allowed;
+  }
+
+  std::string Overdue(std::string_view what) const {
+    return absl::StrCat(what, " within the limit of ", options_.timeout.count(), " ms");
+  }
+
+  void AwaitRequest() {
+    head_only_ = false;
+    if (buffer_.size() > 0) return ReadHeader({}, 0);  // Pipelined.
+    Enter(Phase::kIdle, options_.idle_timeout);
+    socket_.async_read_some(buffer_.prepare(kReadBytes), Then(&Connection::ReadHeader));
+  }
+
+  void ReadHeader(ErrorCode error, size_t received) {
+    if (error) return;
+    buffer_.commit(received);
+    Enter(Phase::kReading, options_.timeout);
+    parser_.emplace();
+    parser_->header_limit(options_.max_header_bytes);
+    parser_->body_limit(options_.max_body_bytes);
+    http::async_read_header(socket_, buffer_, *parser_, Then(&Connection::AdmitBody));
+  }
+
+  void AdmitBody(ErrorCode error, size_t /*received*/) {
+    if (error || parser_->is_done()) return Dispatch(error, 0);
+    const auto bytes =
+        static_cast<int64_t>(parser_->content_length().value_or(options_.max_body_bytes));
+    if (bytes > options_.small_body_bytes) {
+      large_body_ = std::make_shared<Claim>(shared_.large_body_bytes, bytes);
+      if (large_body_->Exceeds(options_.large_bodies_budget_bytes)) {
+        return Refuse(429, "too many large requests at once; try again");
+      }
+    }
+    if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
+      return ReadBody({}, 0);
+    }
+    response_ = {http::status::continue_, parser_->get().version()};
+    http::async_write(socket_, response_, Then(&Connection::ReadBody));
+  }
+
+  void ReadBody(ErrorCode error, size_t /*sent*/) {
+    if (error) return;
+    http::async_read(socket_, buffer_, *parser_, Then(&Connection::Dispatch));
+  }
+
+  void RefuseUnread(ErrorCode error) {
+    if (error == asio::error::operation_aborted) {
+      Refuse(408, Overdue("the request did not arrive"));
+    } else if (error == http::error::body_limit) {
+      Refuse(413, absl::StrCat("the request is larger than the limit of ", options_.max_body_bytes,
+                               " bytes"));
+    } else if (error == http::error::header_limit || error == http::error::buffer_overflow) {
+      Refuse(431, absl::StrCat("the headers are larger than the limit of ",
+                               options_.max_header_bytes, " bytes"));
+    } else {
+      Refuse(400, absl::StrCat("not an HTTP request: ", error.message()));
+    }
+  }
+
+  void Dispatch(ErrorCode error, size_t /*received*/) {
+    if (error) return RefuseUnread(error);
+    auto& request = parser_->get();
+    head_only_ = request.method() == http::verb::head;
+    const std::string_view target = request.target();
+    HttpReply reply = shared_.handler.Handle({
+        .method = head_only_ ? "GET" : std::string(request.method_string()),
+        .path = std::string(target.substr(0, target.find('?'))),
+        .authorization = std::string(request[http::field::authorization]),
+        .body = std::move(request.body()),
+    });
+    if (auto* work = std::get_if<SlowWork>(&reply)) {
+      return Defer(std::move(*work));
+    }
+    Send(std::get<HttpResponse>(std::move(reply)), request.keep_alive());
+  }
+
+  // The worker hands its reference back to the loop, the only thread on which a
+  // connection may be used or destroyed.
+  void Defer(SlowWork work) {
+    Enter(Phase::kWorking, options_.timeout);
+    asio::post(shared_.slow_workers, [self = shared_from_this(), work = std::move(work),
+                                      loop = asio::make_work_guard(socket_.get_executor()),
+                                      deadline = deadline_, body = large_body_]() mutable {
+      // On Linux this lowers the calling thread alone.
+      [[maybe_unused]] thread_local const int kLowered = nice(kSlowWorkNiceness);
+      std::optional<HttpResponse> response;
+      if (Clock::now() < deadline) response = work();
+      asio::post(loop.get_executor(),
+                 [self = std::move(self), response = std::move(response)]() mutable {
+                   self->Resume(std::move(response));
+                 });
+    });
+  }
+
+  void Resume(std::optional<HttpResponse> response) {
+    if (phase_ != Phase::kWorking) return;  // Already refused as overdue.
+    if (!response) return EnforceDeadline(deadline_);
+    Send(*std::move(response), parser_->get().keep_alive());
+  }
+
+  void Refuse(int status, std::string_view cause) {
+    Send(shared_.handler.Refuse(status, cause), /*keep_alive=*/false);
+  }
+
+  void Send(HttpResponse response, bool keep_alive) {
+    Enter(Phase::kWriting, options_.timeout);
+    large_body_.reset();
+    response_.result(response.status);
+    response_.version(keep_alive ? parser_->get().version() : 11);
+    response_.keep_alive(keep_alive && !shared_.stopping);
+    response_.set(http::field::content_type, response.content_type);
+    for (const auto& [name, value] : response.headers) {
+      response_.set(name, value);
+    }
+    response_.content_length(response.body.size());
+    if (!head_only_) response_.body() = std::move(response.body);
+    http::async_write(socket_, response_, Then(&Connection::Finish));
+  }
+
+  void Finish(ErrorCode error, size_t /*sent*/) {
+    if (error) return;
+    // Taken out, so that an idle connection keeps no body's memory.
+    if (std::exchange(response_, {}).keep_alive()) return AwaitRequest();
+    Enter(Phase::kClosing, kLinger);
+    std::ignore = socket_.shutdown(Socket::shutdown_send, error);
+    Linger(error, 0);
+  }
+
+  // Closing with input unread resets the connection, and the client would lose
+  // the response that says why it was refused.
+  void Linger(ErrorCode error, size_t /*received*/) {
+    if (error || Clock::now() >= deadline_) return;
+    buffer_.clear();
+    socket_.async_read_some(buffer_.prepare(kReadBytes), Then(&Connection::Linger));
+  }
+
+  Socket socket_;
+  Shared& shared_;
+  const HttpOptions& options_;
+  Connections& peers_;
+  Claim slot_;
+  std::shared_ptr<Claim> large_body_;
+  Phase phase_ = Phase::kIdle;
+  Clock::time_point deadline_;
+  bool head_only_ = false;
+  boost::beast::flat_buffer buffer_{options_.max_header_bytes + (size_t{64} << 10)};
+  std::optional<http::request_parser<http::string_body>> parser_;
+  http::response<http::string_body> response_;
+};
+
+// One thread and its connections. It ends when the server is stopping and the
+// last of them has closed.
+class Loop {
+ public:
+  explicit Loop(Shared& shared) : shared_(shared) {
+    Sweep();
+    thread_ = std::jthread([this] { context_.run(); });
+  }
+
+  Executor executor() { return context_.get_executor(); }
+
+  void Adopt(Socket socket) {
+    ++pending_;
+    asio::post(context_, [this, socket = std::move(socket)]() mutable {
+      std::make_shared<Connection>(std::move(socket), shared_, connections_)->Start();
+      --pending_;
+    });
+  }
+
+  void Join() { thread_.join(); }
+
+ private:
+  void Sweep() {
+    const Clock::time_point now = Clock::now();
+    for (Connection* connection : connections_) {
+      connection->EnforceDeadline(now);
+    }
+    if (shared_.stopping && pending_ == 0 && connections_.empty()) return;
+    timer_.expires_after(kSweepPeriod);
+    timer_.async_wait([this](ErrorCode /*never_cancelled*/) { Sweep(); });
+  }
+
+  Shared& shared_;
+  Connections connections_;
+  std::atomic<int> pending_ = 0;  // Accepted, and not yet in `connections_`.
+  asio::io_context context_{1};
+  Timer timer_{context_.get_executor()};
+  std::jthread thread_;
+};
+
+class BeastServer final : public HttpServer {
+ public:
+  // Throws boost::system::system_error when it cannot listen.
+  BeastServer(const HttpOptions& options, HttpHandler& handler)
+      : acceptor_(context_.get_executor(), Resolve(options)),
+        endpoint_(acceptor_.local_endpoint()),
+        shared_{options, handler, asio::thread_pool(options.slow_work_threads)} {
+    for (int i = 0; i < options.connection_threads; ++i) {
+      loops_.emplace_back(shared_);
+    }
+    Accept();
+    thread_ = std::jthread([this] { context_.run(); });
+  }
+
+  ~BeastServer() override {
+    asio::post(context_, [this] { acceptor_.close(); });
+    thread_.join();
+    shared_.stopping = true;
+    for (Loop& loop : loops_) loop.Join();
+    shared_.slow_workers.join();
+  }
+
+  std::string url() const override {
+    const std::string host = endpoint_.address().to_string();
+    return endpoint_.address().is_v6() ? absl::StrCat("http://[", host, "]:", port())
+                                       : absl::StrCat("http://", host, ":", port());
+  }
+  uint16_t port() const override { return endpoint_.port(); }
+
+ private:
+  static Tcp::endpoint Resolve(const HttpOptions& options) {
+    return {asio::ip::make_address(options.host == "localhost" ? "127.0.0.1" : options.host),
+            options.port};
+  }
+
+  void Accept() {
+    if (!acceptor_.is_open()) return;
+    Loop& loop = loops_[accepted_++ % loops_.size()];
+    acceptor_.async_accept(loop.executor(), [this, &loop](ErrorCode error, Socket socket) {
+      if (!error) loop.Adopt(std::move(socket));
+      // Retrying at once would spin until a descriptor is free.
+      if (error == asio::error::no_descriptors) {
+        std::this_thread::sleep_for(kSweepPeriod);
+      }
+      Accept();
+    });
+  }
+
+  asio::io_context context_{1};
+  asio::basic_socket_acceptor<Tcp, Executor> acceptor_;
+  const Tcp::endpoint endpoint_;
+  Shared shared_;
+  std::deque<Loop> loops_;
+  size_t accepted_ = 0;
+  std::jthread thread_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const HttpOptions& options,
+                                                              HttpHandler& handler) {
+  try {
+    return std::make_unique<BeastServer>(options, handler);
+  } catch (const boost::system::system_error& error) {
+    return absl::Status(error.code() == asio::error::invalid_argument
+                            ? absl::StatusCode::kInvalidArgument
+                            : absl::StatusCode::kUnavailable,
+                        absl::StrCat("cannot listen on the IP address '", options.host, "', port ",
+                                     options.port, ": ", error.code().message()));
+  }
+}
+
+}  // namespace blockfit

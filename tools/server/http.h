@@ -1,0 +1,91 @@
+// An HTTP/1.1 server that knows nothing of blockfit. Boost.Beast takes a minute
+// to compile, so it stays in http.cc, and this header includes nothing of ours.
+
+#ifndef BLOCKFIT_TOOLS_SERVER_HTTP_H_
+#define BLOCKFIT_TOOLS_SERVER_HTTP_H_
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace blockfit {
+
+struct HttpRequest {
+  std::string method;  // HEAD arrives as GET.
+  std::string path;    // Without the query.
+  std::string authorization;
+  std::string body;
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string content_type;
+  std::string body;
+  std::vector<std::pair<std::string, std::string>> headers;
+};
+
+// Work that may take long. It runs on a thread of low priority that serves no
+// connection.
+using SlowWork = std::function<HttpResponse()>;
+using HttpReply = std::variant<HttpResponse, SlowWork>;
+
+// Called from many threads at once.
+class HttpHandler {
+ public:
+  virtual ~HttpHandler() = default;
+
+  // Runs on a thread that serves other connections too, so it must not wait.
+  virtual HttpReply Handle(HttpRequest request) = 0;
+
+  // The response to a request that is malformed or passes a limit.
+  virtual HttpResponse Refuse(int status, std::string_view cause) = 0;
+
+  // Reports a connection that opened (+1) or closed (-1).
+  virtual void CountConnections(int change) = 0;
+};
+
+struct HttpOptions {
+  std::string host = "127.0.0.1";
+  uint16_t port = 0;  // 0 takes a free one.
+  int connection_threads = 1;
+  int slow_work_threads = 16;
+  int64_t max_connections = 4096;
+  uint32_t max_header_bytes = 16 << 10;
+  int64_t max_body_bytes = 1 << 20;
+  // Bodies above `small_body_bytes` share one budget, which bounds memory while
+  // large uploads cannot crowd out ordinary requests.
+  int64_t small_body_bytes = 64 << 10;
+  int64_t large_bodies_budget_bytes = 256 << 20;
+  // For each of: receiving a request, slow work, and sending the response.
+  std::chrono::milliseconds timeout = std::chrono::seconds(30);
+  // Between requests. Longer than a load balancer's usual 60 seconds, so that
+  // the balancer closes first and never reuses a closing connection.
+  std::chrono::milliseconds idle_timeout = std::chrono::seconds(75);
+};
+
+class HttpServer {
+ public:
+  // Listens and serves on threads of its own. `handler` outlives the server.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const HttpOptions& options,
+                                                           HttpHandler& handler);
+
+  // Stops accepting, closes idle connections, and returns once every request
+  // that has begun is answered or has timed out.
+  virtual ~HttpServer() = default;
+
+  // Such as "http://127.0.0.1:8080".
+  virtual std::string url() const = 0;
+  virtual uint16_t port() const = 0;
+};
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_TOOLS_SERVER_HTTP_H_

@@ -1,0 +1,159 @@
+// `blockfit serve`: reads its flags, listens, and finishes its requests on SIGTERM or SIGINT.
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "fmt/format.h"
+#include "quant/base/errors.h"
+#include "quant/base/limits.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/text.h"
+#include "tools/api/environment.h"
+#include "tools/api/option.h"
+#include "tools/api/questions.h"
+#include "tools/cli/arguments.h"
+#include "tools/server/http.h"
+#include "tools/server/service.h"
+
+namespace blockfit {
+namespace {
+
+struct Settings {
+  HttpOptions http{
+      .port = 8080,
+      .connection_threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8),
+      .max_body_bytes = kMaxConfigBytes};
+  ServiceOptions service;
+};
+
+// An empty token would silently leave the service open.
+absl::StatusOr<std::string> CheckToken(std::string_view source, std::string_view text) {
+  const std::string_view token = absl::StripAsciiWhitespace(text);
+  if (token.empty() || !std::ranges::all_of(token, absl::ascii_isgraph)) {
+    return BadInput("{} must hold a token: one word of ASCII characters", source);
+  }
+  return std::string(token);
+}
+
+absl::Status ReadTokenFile(const JsonNode& path, Environment& environment,
+                           ServiceOptions& service) {
+  ASSIGN_OR_RETURN(const NamedText file, environment.ReadText(path));
+  ASSIGN_OR_RETURN(service.token, CheckToken(file.name, file.text));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::chrono::seconds> ReadSeconds(const JsonNode& value) {
+  ASSIGN_OR_RETURN(const int64_t seconds, ReadInteger(value, 1, 86'400));
+  return std::chrono::seconds(seconds);
+}
+
+OptionSpec Number(std::string_view name, std::string_view value_name, std::string_view help) {
+  return {.name = name, .type = OptionType::kInteger, .value_name = value_name, .help = help};
+}
+
+Options<Settings> Flags() {
+  Options<Settings> flags;
+  Include(
+      flags, &Settings::http,
+      {Bind({.name = "host",
+             .value_name = "ADDRESS",
+             .help = "Where to listen (default: 127.0.0.1)"},
+            &HttpOptions::host, ReadString),
+       Bind(Number("port", "N", "0 takes a free port (default: 8080)"), &HttpOptions::port,
+            Integer(0, 65'535)),
+       Bind(Number("threads", "N", "Threads that serve connections (default: the cores, up to 8)"),
+            &HttpOptions::connection_threads, Integer(1, 256)),
+       Bind(Number("max_connections", "N", "Refuse connections past this many (default: 4096)"),
+            &HttpOptions::max_connections, Integer(1, 1'000'000)),
+       Bind(Number("timeout", "SECONDS", "To receive a request, or to answer it (default: 30)"),
+            &HttpOptions::timeout, ReadSeconds)});
+  Include(
+      flags, &Settings::service,
+      {Bind({.name = "allow_hub", .type = OptionType::kFlag, .help = "Let requests name Hub ids"},
+            &ServiceOptions::allow_hub, ReadFlag),
+       {{.name = "token_file",
+         .value_name = "FILE",
+         .help = "Require the bearer token in this file (default: $BLOCKFIT_TOKEN, if set)"},
+        ReadTokenFile}});
+  return flags;
+}
+
+absl::StatusOr<Settings> ReadSettings(const Options<Settings>& flags, const JsonNode& values) {
+  Settings settings;
+  Environment environment;
+  RETURN_IF_ERROR(ReadOptions(flags, values, environment, settings));
+  const char* token =
+      std::getenv("BLOCKFIT_TOKEN");  // NOLINT(concurrency-mt-unsafe): no threads yet
+  if (token != nullptr && settings.service.token.empty()) {
+    ASSIGN_OR_RETURN(settings.service.token, CheckToken("BLOCKFIT_TOKEN", token));
+  }
+  return settings;
+}
+
+// The usual soft limit of 1,024 descriptors is below the connection limit.
+void AllowAllDescriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+absl::Status ServeUntilSignalled(const Settings& settings) {
+  // Blocked before any thread starts, so that only sigwait receives them.
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  AllowAllDescriptors();
+
+  const std::unique_ptr<HttpHandler> service = MakeService(Questions(), settings.service);
+  ASSIGN_OR_RETURN(const auto server, HttpServer::Start(settings.http, *service));
+  fmt::print("Listening on {}\n", server->url());
+  std::fflush(stdout);
+
+  int received = 0;
+  sigwait(&signals, &received);
+  // While the server's destructor finishes the requests, a second signal ends the process.
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  return absl::OkStatus();
+}
+
+absl::Status Run(std::span<const std::string> words) {
+  const Options<Settings> flags = Flags();
+  std::vector<OptionSpec> specs;
+  for (const Option<Settings>& flag : flags) specs.push_back(flag.spec);
+  ASSIGN_OR_RETURN(const Arguments arguments,
+                   ParseArguments("blockfit serve", "Answer questions over HTTP", specs, words));
+  if (!arguments.help.empty()) {
+    fmt::print("{}", arguments.help);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const Settings settings, ReadSettings(flags, arguments.values.root()));
+  return ServeUntilSignalled(settings);
+}
+
+}  // namespace
+}  // namespace blockfit
+
+int main(int argc, char** argv) {
+  const absl::Status status = blockfit::Run(std::vector<std::string>(argv + 1, argv + argc));
+  if (status.ok()) return 0;
+  fmt::print(stderr, "blockfit: {}\n", blockfit::Printable(status.message(), /*keep_lines=*/true));
+  return blockfit::IsEnvironmentFailure(status) ? 3 : 2;
+}
