@@ -161,7 +161,7 @@ SearchSpace MakeSearchSpace(const Model& model, PlanRequest request, int64_t blo
     }
   }
   std::ranges::sort(space.layouts, {},
-                    [](Layout layout) { return std::pair(layout.gpus(), layout.pp); });
+                    [](SearchSpace::Layout layout) { return std::pair(layout.gpus(), layout.pp); });
   return space;
 }
 

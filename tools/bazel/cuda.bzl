@@ -43,7 +43,7 @@ def _cuda_object_impl(ctx):
         # The release is here so that a new toolkit in the same place recompiles.
         env = {"CUDA_RELEASE": RELEASE, "PATH": "/usr/bin:/bin"},
         mnemonic = "CudaCompile",
-        progress_message = "Compiling %{input} with nvcc",
+        progress_message = "Compiling %s with nvcc" % ctx.file.src.short_path,
     )
     return [DefaultInfo(files = depset([output]))]
 

@@ -39,7 +39,8 @@ nb::str ToPython(std::string_view text) {
 nb::object ToPython(const boost::json::value& value) {
   if (const auto* object = value.if_object()) {
     const nb::dict members;
-    for (const auto& member : *object) members[ToPython(member.key())] = ToPython(member.value());
+    for (const auto& member : *object)
+      members[ToPython(std::string_view(member.key()))] = ToPython(member.value());
     return members;
   }
   if (const auto* array = value.if_array()) {
@@ -47,7 +48,7 @@ nb::object ToPython(const boost::json::value& value) {
     for (const boost::json::value& item : *array) items.append(ToPython(item));
     return items;
   }
-  if (const auto* text = value.if_string()) return ToPython(text->subview());
+  if (const auto* text = value.if_string()) return ToPython(std::string_view(*text));
   if (const auto* number = value.if_int64()) return nb::int_(*number);
   if (const auto* number = value.if_uint64()) return nb::int_(*number);
   if (const auto* flag = value.if_bool()) return nb::bool_(*flag);
