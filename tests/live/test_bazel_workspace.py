@@ -1,5 +1,6 @@
 """The C++ example, in a Bazel workspace of its own."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,12 +8,16 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_another_workspace_can_depend_on_the_public_targets(tmp_path):
+def test_another_workspace_can_depend_on_the_public_targets(tmp_path, cold):
     workspace = shutil.copytree(CHECKOUT / "tools/examples/bazel", tmp_path / "scheduler")
     (workspace / "blockfit").symlink_to(CHECKOUT)
+    bazel = ["blockfit/bazelw", "--batch", f"--output_base={tmp_path / 'output'}"]
+    if cold:
+        printed = subprocess.check_output([*bazel, "run", "//:admit"], cwd=workspace, text=True)
+        assert re.fullmatch(r"planned (\d+) users, admitted \1\n", printed)
+        return
     # Another workspace can reuse none of this one's outputs. So this resolves the example's whole
     # graph, and compiles the example and one generated library. //tests/tools/install runs it.
-    command = ["blockfit/bazelw", "--batch", f"--output_base={tmp_path / 'output'}", "build"]
-    command += ["--output_groups=compilation_outputs", "//:admit", "@blockfit//configs/presets"]
-    subprocess.run(command, cwd=workspace, check=True)
+    targets = ["--output_groups=compilation_outputs", "//:admit", "@blockfit//configs/presets"]
+    subprocess.run([*bazel, "build", *targets], cwd=workspace, check=True)
     assert list(workspace.glob("bazel-bin/_objs/admit/admit*.o"))

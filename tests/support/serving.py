@@ -7,21 +7,20 @@ import subprocess
 
 
 @contextlib.contextmanager
-def serving(program):
-    """Yields fetch(path, request=None), which returns the JSON of a successful response."""
-    command = [program, "serve", "--port", "0"]
-    with subprocess.Popen(command, env={}, stdout=subprocess.PIPE, text=True) as server:
+def serving(program, *flags, **variables):
+    """Yields fetch(path, request=None), which returns a response's status and JSON."""
+    command = [program, "serve", "--port", "0", *flags]
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as server:
         try:
             connection = http.client.HTTPConnection(server.stdout.readline().split("//")[1].strip())
 
             def fetch(path, request=None):
-                connection.request(
-                    "POST" if request else "GET", path, request and json.dumps(request)
-                )
+                if request is None:
+                    connection.request("GET", path)
+                else:
+                    connection.request("POST", path, json.dumps(request))
                 response = connection.getresponse()
-                answer = json.load(response)
-                assert response.status == 200, answer
-                return answer
+                return response.status, json.load(response)
 
             yield fetch
         finally:

@@ -17,6 +17,7 @@
 #include "quant/base/names.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
+#include "tools/api/environment.h"
 #include "tools/api/format.h"
 #include "tools/api/question.h"
 
@@ -26,6 +27,8 @@ namespace {
 // Within these, a question that is not marked slow takes about a millisecond at most.
 constexpr int64_t kQuickBodyBytes = 16 * kKiB;
 constexpr int64_t kQuickBlocks = 256;
+// Past this, parsing alone takes milliseconds.
+constexpr int64_t kLongBodyBytes = kMiB;
 
 constexpr auto kContentTypes = std::to_array<Named<OutputFormat>>({
     {"application/json", OutputFormat::kJson},
@@ -65,66 +68,90 @@ JsonDocument QuestionPart(const JsonDocument& request, const Question& question)
   return {std::move(part), std::string(root.file())};
 }
 
+absl::StatusOr<HttpResponse> Ask(const Question& question, const JsonDocument& request,
+                                 Environment& environment) {
+  ASSIGN_OR_RETURN(const std::string_view format_name, request.root()["format"].StringOr("json"));
+  ASSIGN_OR_RETURN(const OutputFormat format, ParseName(kOutputFormats, "format", format_name));
+  ASSIGN_OR_RETURN(const bool check, request.root()["check"].BoolOr(false));
+  const JsonDocument part = QuestionPart(request, question);
+  ASSIGN_OR_RETURN(const Answer answer, question.Ask(part.root(), environment));
+  if (check && !answer.check_failure.empty()) {
+    return JsonResponse(422, {{"error", answer.check_failure}, {"answer", answer.to_json()}});
+  }
+  return HttpResponse{200, std::string(NameOf(kContentTypes, format)), Render(answer, format)};
+}
+
 }  // namespace
 
 HttpResponse ErrorResponse(int status, std::string_view cause) {
   return JsonResponse(status, {{"error", cause}});
 }
 
+// One request's way to its models.
+class Answerer::CachedEnvironment final : public Environment {
+ public:
+  CachedEnvironment(Answerer& owner, std::optional<Model> model)
+      : Environment(owner.policy_), owner_(owner), model_(std::move(model)) {}
+
+  absl::StatusOr<Model> LoadModel(const JsonNode& request) override {
+    // The cache may have dropped it since, and a connection's thread must not wait for the Hub.
+    if (model_) return *model_;
+    std::string key = CacheKey(request);
+    if (std::optional<Model> cached = owner_.cache_.Find(key)) return *std::move(cached);
+    owner_.metrics_.CountModelLoad();
+    ASSIGN_OR_RETURN(Model model, Environment::LoadModel(request));
+    owner_.cache_.Insert(std::move(key), model);
+    owner_.metrics_.SetCachedModels(owner_.cache_.size());
+    return model;
+  }
+
+ private:
+  Answerer& owner_;
+  std::optional<Model> model_;
+};
+
 Answerer::Answerer(bool allow_hub, const ModelCacheLimits& limits, Metrics& metrics)
-    : Environment({.local_files = false, .standard_input = false, .hub = allow_hub}),
+    : policy_{.local_files = false, .standard_input = false, .hub = allow_hub},
       cache_(limits),
       metrics_(metrics) {}
 
 HttpReply Answerer::Reply(const Question& question, std::string body) {
   if (!question.info().slow && std::ssize(body) <= kQuickBodyBytes) {
     const absl::StatusOr<JsonDocument> request = JsonDocument::Parse(body, "request");
-    if (!request.ok() || IsQuick(request->root())) return Respond(question, request);
+    if (!request.ok()) return Respond(question, request);
+    if (std::optional<Model> model = FindQuickModel(request->root())) {
+      return Respond(question, request, std::move(model));
+    }
   }
-  return [this, &question, body = std::move(body)] {
-    return Respond(question, JsonDocument::Parse(body, "request"));
-  };
+  const bool is_long = question.info().slow || std::ssize(body) > kLongBodyBytes;
+  return SlowWork{.run =
+                      [this, &question, body = std::move(body)] {
+                        return Respond(question, JsonDocument::Parse(body, "request"));
+                      },
+                  .is_long = is_long};
 }
 
-bool Answerer::IsQuick(const JsonNode& request) {
-  const std::optional<Model> model = cache_.Find(CacheKey(request));
-  if (!model || model->checkpoint()) return false;
+std::optional<Model> Answerer::FindQuickModel(const JsonNode& request) {
+  if (request["hf_overrides"].present()) return std::nullopt;  // They make another model.
+  std::optional<Model> model = cache_.Find(CacheKey(request));
+  if (!model || model->checkpoint()) return std::nullopt;
   const auto inventory = model->inventory();
-  return inventory.ok() && (*inventory)->num_blocks() <= kQuickBlocks;
-}
-
-absl::StatusOr<Model> Answerer::LoadModel(const JsonNode& request) {
-  std::string key = CacheKey(request);
-  if (std::optional<Model> cached = cache_.Find(key)) return *std::move(cached);
-  metrics_.CountModelLoad();
-  ASSIGN_OR_RETURN(Model model, Environment::LoadModel(request));
-  cache_.Insert(std::move(key), model);
-  metrics_.SetCachedModels(cache_.size());
+  if (!inventory.ok() || (*inventory)->num_blocks() > kQuickBlocks) return std::nullopt;
   return model;
 }
 
 HttpResponse Answerer::Respond(const Question& question,
-                               const absl::StatusOr<JsonDocument>& request) {
+                               const absl::StatusOr<JsonDocument>& request,
+                               std::optional<Model> model) {
   try {
+    CachedEnvironment environment(*this, std::move(model));
     absl::StatusOr<HttpResponse> response =
-        request.ok() ? Ask(question, *request) : request.status();
+        request.ok() ? Ask(question, *request, environment) : request.status();
     if (response.ok()) return *std::move(response);
     return ErrorResponse(HttpStatus(response.status()), response.status().message());
   } catch (const std::exception& error) {  // Such as bad_alloc, which should cost one request.
     return ErrorResponse(500, error.what());
   }
-}
-
-absl::StatusOr<HttpResponse> Answerer::Ask(const Question& question, const JsonDocument& request) {
-  ASSIGN_OR_RETURN(const std::string_view format_name, request.root()["format"].StringOr("json"));
-  ASSIGN_OR_RETURN(const OutputFormat format, ParseName(kOutputFormats, "format", format_name));
-  ASSIGN_OR_RETURN(const bool check, request.root()["check"].BoolOr(false));
-  const JsonDocument part = QuestionPart(request, question);
-  ASSIGN_OR_RETURN(const Answer answer, question.Ask(part.root(), *this));
-  if (check && !answer.check_failure.empty()) {
-    return JsonResponse(422, {{"error", answer.check_failure}, {"answer", answer.to_json()}});
-  }
-  return HttpResponse{200, std::string(NameOf(kContentTypes, format)), Render(answer, format)};
 }
 
 }  // namespace blockfit

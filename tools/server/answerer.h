@@ -1,12 +1,14 @@
 #ifndef BLOCKFIT_TOOLS_SERVER_ANSWERER_H_
 #define BLOCKFIT_TOOLS_SERVER_ANSWERER_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "planner/model/model.h"
+#include "planner/source/source.h"
 #include "quant/base/json.h"
-#include "tools/api/environment.h"
 #include "tools/server/http.h"
 #include "tools/server/metrics.h"
 #include "tools/server/model_cache.h"
@@ -20,7 +22,7 @@ HttpResponse ErrorResponse(int status, std::string_view cause);
 
 // Asks questions on behalf of strangers: models come from a cache, and no file is within reach.
 // Thread-safe.
-class Answerer final : private Environment {
+class Answerer {
  public:
   Answerer(bool allow_hub, const ModelCacheLimits& limits, Metrics& metrics);
 
@@ -28,12 +30,16 @@ class Answerer final : private Environment {
   HttpReply Reply(const Question& question, std::string body);
 
  private:
-  absl::StatusOr<Model> LoadModel(const JsonNode& request) override;
+  class CachedEnvironment;
 
-  bool IsQuick(const JsonNode& request);
-  HttpResponse Respond(const Question& question, const absl::StatusOr<JsonDocument>& request);
-  absl::StatusOr<HttpResponse> Ask(const Question& question, const JsonDocument& request);
+  // The request's model, if it is cached and questions about it are quick.
+  std::optional<Model> FindQuickModel(const JsonNode& request);
 
+  // `model` is the request's, where that has been found already.
+  HttpResponse Respond(const Question& question, const absl::StatusOr<JsonDocument>& request,
+                       std::optional<Model> model = std::nullopt);
+
+  const SourcePolicy policy_;
   ModelCache cache_;
   Metrics& metrics_;
 };

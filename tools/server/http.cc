@@ -42,12 +42,13 @@ using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Execut
 constexpr auto kSweepPeriod = std::chrono::milliseconds(50);
 constexpr auto kLinger = std::chrono::seconds(1);
 constexpr size_t kReadBytes = 4096;
-constexpr int kSlowWorkNiceness = 10;
+constexpr int kLongWorkNiceness = 10;
 
 struct Shared {
   const HttpOptions options;
   HttpHandler& handler;
   asio::thread_pool slow_workers;
+  asio::thread_pool long_workers;
   std::atomic<int64_t> connections = 0;
   std::atomic<int64_t> large_body_bytes = 0;
   std::atomic<bool> stopping = false;
@@ -62,7 +63,8 @@ class Claim {
   Claim& operator=(const Claim&) = delete;
   ~Claim() { counter_ -= amount_; }
 
-  bool Exceeds(int64_t limit) const { return total_ > limit; }
+  // A claim that is alone never does, or it could never be met.
+  bool Exceeds(int64_t limit) const { return total_ > limit && total_ > amount_; }
 
  private:
   std::atomic<int64_t>& counter_;
@@ -132,6 +134,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void AwaitRequest() {
     head_only_ = false;
+    path_.clear();
     if (buffer_.size() > 0) return ReadHeader({}, 0);  // Pipelined.
     Enter(Phase::kIdle, options_.idle_timeout);
     socket_.async_read_some(buffer_.prepare(kReadBytes), Then(&Connection::ReadHeader));
@@ -147,26 +150,38 @@ class Connection : public std::enable_shared_from_this<Connection> {
     http::async_read_header(socket_, buffer_, *parser_, Then(&Connection::AdmitBody));
   }
 
+  // Makes `bytes` this connection's share of the budget for large bodies, if there is room.
+  bool Hold(int64_t bytes) {
+    large_body_.reset();
+    if (bytes <= options_.small_body_bytes) return true;
+    large_body_ = std::make_shared<Claim>(shared_.large_body_bytes, bytes);
+    return !large_body_->Exceeds(options_.large_bodies_budget_bytes);
+  }
+
+  // A body counts for its declared length, or for as much as has come of a chunked one.
+  bool HoldRequestOrRefuse() {
+    const auto bytes = parser_->content_length().value_or(parser_->get().body().size());
+    if (Hold(static_cast<int64_t>(bytes))) return true;
+    Refuse(429, "too many large requests at once; try again");
+    return false;
+  }
+
   void AdmitBody(ErrorCode error, size_t /*received*/) {
-    if (error || parser_->is_done()) return Dispatch(error, 0);
-    const auto bytes =
-        static_cast<int64_t>(parser_->content_length().value_or(options_.max_body_bytes));
-    if (bytes > options_.small_body_bytes) {
-      large_body_ = std::make_shared<Claim>(shared_.large_body_bytes, bytes);
-      if (large_body_->Exceeds(options_.large_bodies_budget_bytes)) {
-        return Refuse(429, "too many large requests at once; try again");
-      }
-    }
+    if (error) return RefuseUnread(error);
+    if (parser_->is_done()) return Dispatch();
     if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
       return ReadBody({}, 0);
     }
+    if (!HoldRequestOrRefuse()) return;
     response_ = {http::status::continue_, parser_->get().version()};
     http::async_write(socket_, response_, Then(&Connection::ReadBody));
   }
 
-  void ReadBody(ErrorCode error, size_t /*sent*/) {
-    if (error) return;
-    http::async_read(socket_, buffer_, *parser_, Then(&Connection::Dispatch));
+  void ReadBody(ErrorCode error, size_t /*transferred*/) {
+    if (error) return RefuseUnread(error);
+    if (!HoldRequestOrRefuse()) return;
+    if (parser_->is_done()) return Dispatch();
+    http::async_read_some(socket_, buffer_, *parser_, Then(&Connection::ReadBody));
   }
 
   void RefuseUnread(ErrorCode error) {
@@ -183,34 +198,38 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
-  void Dispatch(ErrorCode error, size_t /*received*/) {
-    if (error) return RefuseUnread(error);
+  void Dispatch() {
     auto& request = parser_->get();
     head_only_ = request.method() == http::verb::head;
     const std::string_view target = request.target();
+    path_ = target.substr(0, target.find('?'));
+    received_ = Clock::now();
     HttpReply reply = shared_.handler.Handle({
         .method = head_only_ ? "GET" : std::string(request.method_string()),
-        .path = std::string(target.substr(0, target.find('?'))),
+        .path = path_,
         .authorization = std::string(request[http::field::authorization]),
         .body = std::move(request.body()),
     });
     if (auto* work = std::get_if<SlowWork>(&reply)) {
       return Defer(std::move(*work));
     }
-    Send(std::get<HttpResponse>(std::move(reply)), request.keep_alive());
+    Respond(std::get<HttpResponse>(std::move(reply)));
   }
 
   // The worker hands its reference back to the loop, the only thread on which a
   // connection may be used or destroyed.
   void Defer(SlowWork work) {
     Enter(Phase::kWorking, options_.timeout);
-    asio::post(shared_.slow_workers, [self = shared_from_this(), work = std::move(work),
-                                      loop = asio::make_work_guard(socket_.get_executor()),
-                                      deadline = deadline_, body = large_body_]() mutable {
-      // On Linux this lowers the calling thread alone.
-      [[maybe_unused]] thread_local const int kLowered = nice(kSlowWorkNiceness);
+    asio::thread_pool& workers = work.is_long ? shared_.long_workers : shared_.slow_workers;
+    asio::post(workers, [self = shared_from_this(), work = std::move(work),
+                         loop = asio::make_work_guard(socket_.get_executor()), deadline = deadline_,
+                         body = large_body_]() mutable {
+      if (work.is_long) {
+        // On Linux this lowers the calling thread alone.
+        [[maybe_unused]] thread_local const int kLowered = nice(kLongWorkNiceness);
+      }
       std::optional<HttpResponse> response;
-      if (Clock::now() < deadline) response = work();
+      if (Clock::now() < deadline) response = work.run();
       asio::post(loop.get_executor(),
                  [self = std::move(self), response = std::move(response)]() mutable {
                    self->Resume(std::move(response));
@@ -221,20 +240,31 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Resume(std::optional<HttpResponse> response) {
     if (phase_ != Phase::kWorking) return;  // Already refused as overdue.
     if (!response) return EnforceDeadline(deadline_);
-    Send(*std::move(response), parser_->get().keep_alive());
+    Respond(*std::move(response));
+  }
+
+  void Respond(HttpResponse response) {
+    if (!Hold(std::ssize(response.body))) {
+      return Refuse(429, "too many large answers are waiting to be read; try again");
+    }
+    Send(std::move(response), parser_->get().keep_alive());
   }
 
   void Refuse(int status, std::string_view cause) {
+    parser_.reset();
+    large_body_.reset();
     Send(shared_.handler.Refuse(status, cause), /*keep_alive=*/false);
   }
 
   void Send(HttpResponse response, bool keep_alive) {
+    shared_.handler.CountResponse(path_, response.status,
+                                  path_.empty() ? Clock::duration() : Clock::now() - received_);
     Enter(Phase::kWriting, options_.timeout);
-    large_body_.reset();
     response_.result(response.status);
     response_.version(keep_alive ? parser_->get().version() : 11);
     response_.keep_alive(keep_alive && !shared_.stopping);
     response_.set(http::field::content_type, response.content_type);
+    response_.set("X-Content-Type-Options", "nosniff");
     for (const auto& [name, value] : response.headers) {
       response_.set(name, value);
     }
@@ -245,6 +275,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Finish(ErrorCode error, size_t /*sent*/) {
     if (error) return;
+    large_body_.reset();
     // Taken out, so that an idle connection keeps no body's memory.
     if (std::exchange(response_, {}).keep_alive()) return AwaitRequest();
     Enter(Phase::kClosing, kLinger);
@@ -269,6 +300,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Phase phase_ = Phase::kIdle;
   Clock::time_point deadline_;
   bool head_only_ = false;
+  std::string path_;  // Of the request being answered.
+  Clock::time_point received_;
   boost::beast::flat_buffer buffer_{options_.max_header_bytes + (size_t{64} << 10)};
   std::optional<http::request_parser<http::string_body>> parser_;
   http::response<http::string_body> response_;
@@ -320,7 +353,8 @@ class BeastServer final : public HttpServer {
   BeastServer(const HttpOptions& options, HttpHandler& handler)
       : acceptor_(context_.get_executor(), Resolve(options)),
         endpoint_(acceptor_.local_endpoint()),
-        shared_{options, handler, asio::thread_pool(options.slow_work_threads)} {
+        shared_{options, handler, asio::thread_pool(options.slow_work_threads),
+                asio::thread_pool(options.slow_work_threads)} {
     for (int i = 0; i < options.connection_threads; ++i) {
       loops_.emplace_back(shared_);
     }
@@ -334,6 +368,7 @@ class BeastServer final : public HttpServer {
     shared_.stopping = true;
     for (Loop& loop : loops_) loop.Join();
     shared_.slow_workers.join();
+    shared_.long_workers.join();
   }
 
   std::string url() const override {

@@ -32,9 +32,12 @@ struct HttpResponse {
   std::vector<std::pair<std::string, std::string>> headers;
 };
 
-// Work that may take long. It runs on a thread of low priority that serves no
-// connection.
-using SlowWork = std::function<HttpResponse()>;
+// Work that runs on a thread that serves no connection.
+struct SlowWork {
+  std::function<HttpResponse()> run;
+  // Long work has threads of its own, at a lower priority, so other work never queues behind it.
+  bool is_long = false;
+};
 using HttpReply = std::variant<HttpResponse, SlowWork>;
 
 // Called from many threads at once.
@@ -48,6 +51,10 @@ class HttpHandler {
   // The response to a request that is malformed or passes a limit.
   virtual HttpResponse Refuse(int status, std::string_view cause) = 0;
 
+  // Reports each response once, as it is sent. `path` is empty if no whole request arrived.
+  virtual void CountResponse(std::string_view path, int status,
+                             std::chrono::duration<double> elapsed) = 0;
+
   // Reports a connection that opened (+1) or closed (-1).
   virtual void CountConnections(int change) = 0;
 };
@@ -56,12 +63,12 @@ struct HttpOptions {
   std::string host = "127.0.0.1";
   uint16_t port = 0;  // 0 takes a free one.
   int connection_threads = 1;
-  int slow_work_threads = 16;
+  int slow_work_threads = 16;  // And as many for long work.
   int64_t max_connections = 4096;
   uint32_t max_header_bytes = 16 << 10;
   int64_t max_body_bytes = 1 << 20;
-  // Bodies above `small_body_bytes` share one budget, which bounds memory while
-  // large uploads cannot crowd out ordinary requests.
+  // Bodies above `small_body_bytes`, in either direction, share one budget. That bounds the memory
+  // that slow clients can hold, and they cannot crowd out ordinary requests.
   int64_t small_body_bytes = 64 << 10;
   int64_t large_bodies_budget_bytes = 256 << 20;
   // For each of: receiving a request, slow work, and sending the response.

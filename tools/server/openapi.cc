@@ -1,5 +1,6 @@
 #include "tools/server/openapi.h"
 
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -96,6 +97,13 @@ std::string OpenApiDocument(std::span<const Question> questions, bool needs_toke
     operation.set_at_pointer("/summary", info.summary);
     operation.set_at_pointer("/requestBody/content/application~1json/schema",
                              RequestSchema(question, parts.at("types").as_object()));
+    if (const boost::json::value* known =
+            parts.at("questions").as_object().if_contains(info.name)) {
+      operation.set_at_pointer("/requestBody/content/application~1json/example",
+                               known->at("example"));
+      operation.set_at_pointer("/responses/200/content/application~1json/schema",
+                               known->at("answer"));
+    }
     document.set_at_pointer(absl::StrCat("/paths/~1v1~1", info.name, "/post"), operation);
   }
   return ToJsonText(document, /*pretty=*/true);

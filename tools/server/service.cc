@@ -1,5 +1,6 @@
 #include "tools/server/service.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -8,7 +9,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -25,8 +25,6 @@
 
 namespace blockfit {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 // The report's frame inherits this, and has its styles inline.
 constexpr std::string_view kPagePolicy =
@@ -84,21 +82,18 @@ class Service final : public HttpHandler {
   }
 
   HttpReply Handle(HttpRequest request) override {
-    const Clock::time_point start = Clock::now();
     const auto found = routes_.find(request.path);
-    if (found == routes_.end()) return Refuse(404, UnknownPath(request.path));
-    const std::string_view path = found->first;
-    HttpReply reply = Follow(found->second, request);
-    if (auto* response = std::get_if<HttpResponse>(&reply)) {
-      return Counted(path, start, std::move(*response));
-    }
-    return [this, path, start, work = std::get<SlowWork>(std::move(reply))] {
-      return Counted(path, start, work());
-    };
+    if (found == routes_.end()) return ErrorResponse(404, UnknownPath(request.path));
+    return Follow(found->second, request);
   }
 
   HttpResponse Refuse(int status, std::string_view cause) override {
-    return Counted(kNoRoute, Clock::now(), ErrorResponse(status, cause));
+    return ErrorResponse(status, cause);
+  }
+
+  void CountResponse(std::string_view path, int status,
+                     std::chrono::duration<double> elapsed) override {
+    metrics_.CountResponse(routes_.contains(path) ? path : kNoRoute, status, elapsed);
   }
 
   void CountConnections(int change) override { metrics_.CountConnections(change); }
@@ -133,11 +128,6 @@ class Service final : public HttpHandler {
     for (const auto& [known, route] : routes_) paths.push_back(known);
     std::ranges::sort(paths);
     return std::string(UnknownNameError("path", path, paths).message());
-  }
-
-  HttpResponse Counted(std::string_view route, Clock::time_point start, HttpResponse response) {
-    metrics_.CountResponse(route, response.status, Clock::now() - start);
-    return WithHeader(std::move(response), "X-Content-Type-Options", "nosniff");
   }
 
   const std::string token_;

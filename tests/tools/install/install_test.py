@@ -1,5 +1,6 @@
 """Uses an installed prefix and an installed wheel from outside the checkout, as users do."""
 
+import ctypes
 import json
 import shlex
 import shutil
@@ -15,7 +16,13 @@ TOOLS = Path(sys.base_prefix, "bin")
 COMPILER = TOOLS / "x86_64-conda-linux-gnu-gcc"
 MODEL = "llama-3.1-70b"
 REQUEST = {"gpu": "h100", "gpus": 4, "context": 8192, "concurrency": 20}
-FLAGS = [word for key, value in REQUEST.items() for word in (f"--{key}", str(value))]
+QUESTIONS = [
+    ("size", {"quant": "nf4"}),
+    ("plan", REQUEST),
+    ("plan", {"gpu": "l4", "engine": "sglang"}),
+    ("search", {"context": "32K", "concurrency": 50}),
+    ("place", {"gpu": "h200,2xl40s", "context": 4096}),
+]
 
 
 def run(*command, cwd=None, **variables):
@@ -29,9 +36,39 @@ def run(*command, cwd=None, **variables):
     return done
 
 
-def plan_over_http(program):
-    with serving(program) as fetch:
-        return fetch("/v1/plan", {"model": MODEL, **REQUEST})
+def flags_of(request):
+    return [f"--{key.replace('_', '-')}={value}" for key, value in request.items()]
+
+
+def ask_command(program, question, request):
+    """Like the other `ask_` functions, returns the answer or {"error": CAUSE}."""
+    command = [program, question, MODEL, *flags_of(request), "--format=json"]
+    done = subprocess.run(command, env={}, capture_output=True, text=True)
+    if done.returncode == 0:
+        return json.loads(done.stdout)
+    return {"error": done.stderr.removeprefix("blockfit: ").strip()}
+
+
+def ask_c(path, question, request):
+    library = ctypes.CDLL(path)
+    library.blockfit_last_error.restype = ctypes.c_char_p
+    answer, text = ctypes.c_void_p(), ctypes.c_char_p()
+    encoded = json.dumps({"model": MODEL, **request}).encode()
+    if library.blockfit_ask(question.encode(), None, encoded, ctypes.byref(answer)):
+        return {"error": library.blockfit_last_error().decode()}
+    library.blockfit_answer_render(answer, b"json", ctypes.byref(text))
+    return json.loads(text.value)
+
+
+def ask_python(python, question, request):
+    code = f"""
+import blockfit, json
+try:
+    print(json.dumps(blockfit.{question}(blockfit.Model({MODEL!r}), **{request}).to_dict()))
+except blockfit.InputError as error:
+    print(json.dumps(dict(error=str(error))))
+"""
+    return json.loads(run(python, "-I", "-c", code).stdout)
 
 
 class InstallTest(unittest.TestCase):
@@ -42,8 +79,17 @@ class InstallTest(unittest.TestCase):
         run(*install, "first place é", BUILD_WORKING_DIRECTORY=cls.folder)
         cls.prefix = (cls.folder / "first place é").rename(cls.folder / "moved")
         cls.example = shutil.copytree("tools/examples/c", cls.folder / "example")
-        printed = run(cls.prefix / "bin/blockfit", "plan", MODEL, *FLAGS, "--format", "json")
-        cls.expected = json.loads(printed.stdout)
+        cls.expected = ask_command(cls.prefix / "bin/blockfit", "plan", REQUEST)
+
+    def install_wheel(self):
+        """Returns the programs of a new environment that has the wheel and nothing else."""
+        build = [sys.executable, "-B", "-m", "tools.python.build_wheel", "--abi=cp312-abi3"]
+        build += ["--manifest=wheel_manifest.json", "--version-file=tools/install/VERSION"]
+        wheel = run(*build, self.folder).stdout.strip()
+        venv = self.folder / "venv"
+        run(sys.executable, "-m", "venv", "--without-pip", venv)
+        run(sys.executable, "-m", "pip", "--python", venv, "install", "--no-index", wheel)
+        return venv / "bin"
 
     def check_example(self, program):
         done = run(program, MODEL, json.dumps(REQUEST))
@@ -97,27 +143,17 @@ class InstallTest(unittest.TestCase):
         expected = f"planned {plan['users']} users, admitted {plan['users']}\n"
         self.assertEqual(run("tools/examples/bazel/admit").stdout, expected)
 
-    def test_http_agrees_with_the_command_line(self):
-        self.assertEqual(plan_over_http(self.prefix / "bin/blockfit"), self.expected)
-
-    def test_python_from_the_wheel_agrees_with_the_command_line(self):
-        inputs = ["--manifest=wheel_manifest.json", "--version-file=tools/install/VERSION"]
-        build = [
-            sys.executable,
-            "-B",
-            "-m",
-            "tools.python.build_wheel",
-            *inputs,
-            "--abi=cp312-abi3",
-        ]
-        wheel = run(*build, self.folder).stdout.strip()
-        venv = self.folder / "venv"
-        run(sys.executable, "-m", "venv", "--without-pip", venv)
-        run(sys.executable, "-m", "pip", "--python", venv, "install", "--no-index", wheel)
-
-        plan = f"blockfit.plan({MODEL!r}, **{REQUEST})"
-        code = f"import blockfit, json; print(json.dumps({plan}.to_dict()))"
-        self.assertEqual(
-            json.loads(run(venv / "bin/python", "-I", "-c", code).stdout), self.expected
-        )
-        self.assertEqual(plan_over_http(venv / "bin/blockfit"), self.expected)
+    def test_the_command_line_c_python_and_http_give_the_same_answers(self):
+        venv = self.install_wheel()
+        command, library = self.prefix / "bin/blockfit", self.prefix / "lib/libblockfit.so.1"
+        refused = ("plan", {"gpu": "h100", "tp": 3})
+        with serving(command) as fetch, serving(venv / "blockfit") as fetch_from_wheel:
+            for case in [*QUESTIONS, refused]:
+                expected = ask_command(command, *case)
+                self.assertEqual("error" in expected, case is refused, expected)
+                self.assertEqual(ask_command(venv / "blockfit", *case), expected)
+                self.assertEqual(ask_c(library, *case), expected)
+                self.assertEqual(ask_python(venv / "python", *case), expected)
+                post = (f"/v1/{case[0]}", {"model": MODEL, **case[1]})
+                self.assertEqual(fetch(*post)[1], expected)
+                self.assertEqual(fetch_from_wheel(*post)[1], expected)

@@ -2,13 +2,16 @@
 
 import importlib
 import json
+import math
+import re
+import subprocess
 import sys
 import tempfile
+import types
 import typing
 import unittest
 from pathlib import Path
 
-from tests.support.serving import serving
 from tools.install.prefix import write_prefix
 
 SITE = Path(unittest.enterModuleContext(tempfile.TemporaryDirectory()))
@@ -29,8 +32,54 @@ CONFIG = {
 FLEET = {
     "version": 1,
     "nodes": [{"name": "a", "gpus": "2xh100"}],
-    "models": [{"model": "llama-3.1-8b", "context": 8192}],
+    "models": [{"model": "llama-3.1-8b", "context": 8192}, {"model": "deepseek-v3"}],
 }
+TINY = {
+    **CONFIG,
+    **dict.fromkeys(["hidden_size", "intermediate_size", "vocab_size"], 64),
+    **dict.fromkeys(["num_attention_heads", "num_hidden_layers", "num_key_value_heads"], 1),
+}
+
+
+def write_tiny_checkpoint(folder):
+    matrices = [f"self_attn.{name}_proj" for name in "qkvo"]
+    matrices += [f"mlp.{name}_proj" for name in ("gate", "up", "down")]
+    shapes = {"model.embed_tokens": [64, 64], "lm_head": [64, 64], "model.norm": [64]}
+    shapes |= {f"model.layers.0.{name}": [64, 64] for name in matrices}
+    shapes |= {f"model.layers.0.{name}_layernorm": [64] for name in ("input", "post_attention")}
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        offsets = [end, end := end + 2 * math.prod(shape)]
+        header[f"{name}.weight"] = {"dtype": "F16", "shape": shape, "data_offsets": offsets}
+    text = json.dumps(header).encode()
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(TINY))
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + bytes(end))
+    return folder
+
+
+def check_type(value, hint, where):
+    """Raises unless `value`, and all within it, is what `hint` declares."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint is typing.Any:
+        return
+    if origin is typing.Literal:
+        assert value in arguments, where
+    elif origin in (types.UnionType, typing.Union):
+        kinds = [kind for kind in arguments if type(value) is (typing.get_origin(kind) or kind)]
+        check_type(value, (kinds or arguments)[0], where)
+    elif origin in (list, dict):
+        assert type(value) is origin, where
+        for item in value if origin is list else value.values():
+            check_type(item, arguments[-1], where)
+    elif issubclass(hint, blockfit.record.Record):
+        assert type(value) is hint, where
+        hints = typing.get_type_hints(hint)
+        for name in value.to_dict():
+            assert name in hints, f"add {name} to {hint.__name__} in results.py"
+            check_type(getattr(value, name), hints[name], f"{hint.__name__}.{name}")
+    else:
+        assert type(value) is hint or (hint is float and type(value) is int), f"{where}: {value!r}"
 
 
 class Config:
@@ -79,6 +128,8 @@ class PackageTest(unittest.TestCase):
         self.assertTrue(ledger.grow(ledger.admit(1), 8192))
         with self.assertRaisesRegex(blockfit.InputError, "8193 tokens"):
             ledger.admit(8193)
+        with self.assertRaisesRegex(TypeError, "blockfit.plan"):
+            blockfit.Ledger(blockfit.search("gpt2", gpu="l4").best_plan)
 
     def test_petals_block_size(self):
         petals = blockfit.petals
@@ -88,31 +139,42 @@ class PackageTest(unittest.TestCase):
         with self.assertRaisesRegex(blockfit.InputError, "needs a dtype"):
             petals.get_block_size(Config(), "memory")
 
-    def assert_declared(self, record):
-        hints = typing.get_type_hints(type(record))
-        for name in record.to_dict():
-            self.assertIn(name, hints, f"add it to {type(record).__name__} in results.py")
-            value = getattr(record, name)
-            for item in value[:1] if isinstance(value, list) else [value]:
-                if isinstance(item, blockfit.record.Record):
-                    self.assert_declared(item)
-
-    def test_every_member_of_an_answer_has_a_type(self):
+    def test_every_member_of_an_answer_has_its_declared_type(self):
         model = blockfit.Model("llama-3.1-8b")
-        self.assert_declared(blockfit.size(model, tensors=True))
-        self.assert_declared(blockfit.plan(model, gpu="l4"))
-        self.assert_declared(blockfit.search(model, gpu="l4"))
-        self.assert_declared(blockfit.place(model, gpu=["24GiB", "16GiB"]))
-        self.assert_declared(blockfit.place(model, gpu="8GiB", host_memory="64GiB"))
-        self.assert_declared(blockfit.place(model, gpu="l4", engine="petals"))
-        self.assert_declared(blockfit.place(fleet=FLEET))
+        tiny = write_tiny_checkpoint(SITE / "tiny")
+        log = {"text": "Maximum concurrency for 8,192 tokens per request: 55.00x"}
+        device_map = {"model.layers.0": "disk", "": "cpu"}
+        for result in [
+            blockfit.size("deepseek-v3", tensors=True),
+            blockfit.size(tiny),
+            blockfit.plan(model, gpu="l4"),
+            blockfit.plan("gemma-3-27b", gpu="2xh100", pp=2),
+            blockfit.plan(model, gpu="l4", engine="petals"),
+            blockfit.search(model, gpu=["l4", "1x8GiB"], context=8192),
+            blockfit.place(model, gpu=["24GiB", "16GiB"]),
+            blockfit.place(model, gpu="8GiB", host_memory="64GiB"),
+            blockfit.place(model, gpu="l4", engine="petals"),
+            blockfit.place(fleet=FLEET),
+            blockfit.calibrate(model, log=log, gpu="h100", engine="vllm@0.19", utilization=0.95),
+            blockfit.measure(TINY, device="cpu"),
+            blockfit.quantize_checkpoint(tiny, output=SITE / "nf4", quant="nf4"),
+            blockfit.offload_checkpoint(tiny, output=SITE / "spilled", device_map=device_map),
+            blockfit.catalogue(),
+        ]:
+            with self.subTest(type(result).__name__):
+                check_type(result, type(result), "")
 
-    def test_every_option_has_a_type(self):
-        with serving(SITE / "blockfit/bin/blockfit") as fetch:
-            api = fetch("/openapi.json")
+    def test_every_flag_of_every_command_has_a_type(self):
+        def names(pattern, *command):
+            usage = subprocess.check_output([SITE / "blockfit/bin/blockfit", *command, "--help"])
+            return {name.replace("-", "_") for name in re.findall(pattern, usage.decode())}
+
         options = importlib.import_module("blockfit.options")
-        for name in ("size", "plan", "search", "place"):
-            body = api["paths"][f"/v1/{name}"]["post"]["requestBody"]["content"]
-            served = set(body["application/json"]["schema"]["properties"])
-            declared = set(getattr(options, f"{name.title()}Options").__annotations__)
-            self.assertEqual(declared - {"family"}, served - {"model", "format", "check"}, name)
+        commands = names(r"\n  (\w+)  ") - {"serve", "completion", "list"}
+        self.assertIn("plan", commands)
+        for command in commands:
+            flags = names(r"\n {1,12}--([\w-]+)|$", command) - {"", "format", "check"}
+            flags |= {name.lower() for name in names(r"\n {1,12}([A-Z]+) ", command)}
+            declared = getattr(options, f"{command.title()}Options").__annotations__
+            with self.subTest(command):
+                self.assertEqual(set(declared), flags - {"model"})

@@ -5,11 +5,14 @@
 #include <deque>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/support/status.h"
@@ -21,21 +24,32 @@ namespace {
 using std::chrono::milliseconds;
 using ::testing::HasSubstr;
 
+constexpr size_t kLargeBytes = size_t{48} << 20;
+
 template <typename Condition>
 void WaitUntil(const Condition& condition) {
   while (!condition()) std::this_thread::sleep_for(milliseconds(1));
 }
 
-// Echoes the request. Work on /slow ends only when the test says so.
+// Echoes the request. Work on /slow is long, and ends only when the test says so. The answer to
+// /large is more than a socket's buffers take.
 struct Echo : HttpHandler {
   HttpReply Handle(HttpRequest request) override {
     HttpResponse response{200, "text/plain", request.method + request.path + " " + request.body};
+    if (request.path == "/large") response.body.resize(kLargeBytes);
+    if (request.path == "/deferred") return SlowWork{.run = [response] { return response; }};
     if (request.path != "/slow") return response;
-    return [this, response] {
+    const auto run = [this, response] {
       ++working;
       finished.wait();
       return response;
     };
+    return SlowWork{.run = run, .is_long = true};
+  }
+  void CountResponse(std::string_view path, int status,
+                     std::chrono::duration<double> /*elapsed*/) override {
+    const std::scoped_lock lock(mutex);
+    counted.push_back(absl::StrCat(status, path));
   }
   HttpResponse Refuse(int status, std::string_view cause) override {
     return {status, "text/plain", std::string(cause)};
@@ -46,6 +60,8 @@ struct Echo : HttpHandler {
   std::shared_future<void> finished = finish.get_future();
   std::atomic<int> working = 0;
   std::atomic<int> connections = 0;
+  std::mutex mutex;
+  std::vector<std::string> counted;
 };
 
 struct HttpTest : ::testing::Test {
@@ -105,6 +121,29 @@ TEST_F(HttpTest, LargeUploadsShareABudgetThatSmallRequestsDoNotNeed) {
   EXPECT_EQ(Client(port).Exchange(Post("/", body)).status, 200);
 }
 
+TEST_F(HttpTest, AChunkedUploadCountsForWhatItHasSent) {
+  const uint16_t port = Start({.small_body_bytes = 10, .large_bodies_budget_bytes = 150});
+  const std::string head = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n";
+  Client first(port);
+  first.Send("POST / HTTP/1.1\r\nContent-Length: 100\r\nExpect: 100-continue\r\n\r\n");
+  ASSERT_EQ(first.Receive(/*has_body=*/false).status, 100);
+  EXPECT_EQ(Client(port).Exchange(head + "\r\n2\r\nhi\r\n0\r\n\r\n").body, "POST/ hi");
+  EXPECT_EQ(Client(port).Exchange(head + "\r\n40\r\n" + std::string(64, 'a')).status, 429);
+}
+
+TEST_F(HttpTest, AnAnswerThatNobodyReadsCountsAgainstTheBudget) {
+  const uint16_t port = Start({.large_bodies_budget_bytes = kLargeBytes / 2});
+  {
+    Client stalled(port);
+    stalled.Send(Get("/large"));
+    ASSERT_EQ(stalled.Receive(/*has_body=*/false).status, 200);
+    EXPECT_EQ(Client(port).Exchange(Get("/large")).status, 429);
+    EXPECT_EQ(Client(port).Exchange(Get("/")).status, 200);
+  }
+  WaitUntil([&] { return echo.connections == 0; });
+  EXPECT_EQ(Client(port).Exchange(Get("/large")).body.size(), kLargeBytes);
+}
+
 TEST_F(HttpTest, RefusesConnectionsPastTheLimitUntilOneCloses) {
   const uint16_t port = Start({.max_connections = 1});
   {
@@ -125,16 +164,19 @@ TEST_F(HttpTest, TimesOutIdleConnectionsUnfinishedRequestsAndSlowWork) {
   EXPECT_EQ(unfinished.Receive().status, 408);
   EXPECT_EQ(idle.Receive().status, 0);
   echo.finish.set_value();
+  server.reset();
+  EXPECT_THAT(echo.counted, ::testing::UnorderedElementsAre("503/slow", "408"));
 }
 
 TEST_F(HttpTest, SlowWorkAndStalledClientsHoldUpNobodyOnTheSameThread) {
-  const uint16_t port = Start({.connection_threads = 1});
+  const uint16_t port = Start({.connection_threads = 1, .slow_work_threads = 1});
   std::deque<Client> stalled;
   for (int i = 0; i < 100; ++i) stalled.emplace_back(port).Send(i % 2 == 0 ? "" : "GET / HT");
   Client slow(port);
   slow.Send(Get("/slow"));
   WaitUntil([&] { return echo.working == 1; });
   EXPECT_EQ(Client(port).Exchange(Get("/")).status, 200);
+  EXPECT_EQ(Client(port).Exchange(Get("/deferred")).status, 200);
   echo.finish.set_value();
   EXPECT_EQ(slow.Receive().body, "GET/slow ");
 }

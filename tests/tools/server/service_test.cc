@@ -135,6 +135,16 @@ TEST_F(ServiceTest, OnlyQuickQuestionsAboutSmallCachedModelsRunOnAConnectionThre
   EXPECT_TRUE(IsDeferred("/v1/count", absl::StrCat(kPreset, std::string(100'000, ' '))));
   EXPECT_TRUE(IsDeferred("/v1/slow", kPreset));
   EXPECT_TRUE(IsDeferred("/v1/count", deep));
+  EXPECT_TRUE(IsDeferred("/v1/count", R"({"model": "llama-3.1-8b", "hf_overrides": {}})"));
+}
+
+TEST_F(ServiceTest, LoadingAModelDoesNotQueueBehindSlowQuestions) {
+  const auto is_long = [&](const std::string& path) {
+    const HttpRequest request{.method = "POST", .path = path, .body = std::string(kPreset)};
+    return std::get<SlowWork>(service->Handle(request)).is_long;
+  };
+  EXPECT_FALSE(is_long("/v1/count"));
+  EXPECT_TRUE(is_long("/v1/slow"));
 }
 
 TEST_F(ServiceTest, ManyClientsGetTheirOwnAnswersWhileTheCacheChurns) {

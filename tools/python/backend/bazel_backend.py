@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 
@@ -17,15 +18,19 @@ def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
 
 
 def build_wheel(
-    wheel_directory: str, config_settings: object = None, metadata_directory: object = None
+    wheel_directory: str,
+    config_settings: Mapping[str, str] | None = None,
+    metadata_directory: object = None,
 ) -> str:
+    """The setting `output-base` names a folder that keeps Bazel's outputs for the next install."""
     # pip's isolation goes through PYTHONPATH, and is meant for this interpreter, not Bazel's.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     if sys.version_info < (3, 12):
         environment["BLOCKFIT_PYTHON"] = sys.executable
     # pip deletes its clone afterwards, so leave neither a server nor an output tree behind.
     with tempfile.TemporaryDirectory(prefix="blockfit-build-") as folder:
-        command = ["./bazelw", "--batch", f"--output_base={folder}/bazel", "run"]
+        output_base = (config_settings or {}).get("output-base", f"{folder}/bazel")
+        command = ["./bazelw", "--batch", f"--output_base={output_base}", "run"]
         command += ["--experimental_convenience_symlinks=ignore", "//:wheel", "--", folder]
         subprocess.run(command, check=True, env=environment)
         (wheel,) = Path(folder).glob("*.whl")

@@ -7,13 +7,34 @@ from blockfit._native._core import VERSION
 from blockfit.errors import Error, InputError, ResourceError
 from blockfit.ledger import Ledger, LedgerUsage, Ticket
 from blockfit.model import Model
-from blockfit.questions import ask, place, plan, search, size
+from blockfit.questions import (
+    calibrate,
+    catalogue,
+    measure,
+    offload_checkpoint,
+    place,
+    plan,
+    quantize_checkpoint,
+    search,
+    size,
+)
 from blockfit.record import Result
-from blockfit.results import PlaceResult, PlanResult, SearchResult, SizeResult
+from blockfit.results import (
+    CalibrateResult,
+    ListResult,
+    MeasureResult,
+    OffloadResult,
+    PlaceResult,
+    PlanResult,
+    QuantizeResult,
+    SearchResult,
+    SizeResult,
+)
 
 __version__ = VERSION
 __all__ = [
     "Blockwise8BitTensor",
+    "CalibrateResult",
     "DelayedScaling",
     "Error",
     "Fp8Tensor",
@@ -21,23 +42,31 @@ __all__ = [
     "Int8Tensor",
     "Ledger",
     "LedgerUsage",
+    "ListResult",
+    "MeasureResult",
     "Model",
     "Nf4Tensor",
+    "OffloadResult",
     "PlaceResult",
     "PlanResult",
+    "QuantizeResult",
     "ResourceError",
     "Result",
     "SearchResult",
     "SizeResult",
     "Tensor",
     "Ticket",
-    "ask",
+    "calibrate",
+    "catalogue",
     "dequantize",
+    "measure",
     "offload",
+    "offload_checkpoint",
     "petals",
     "place",
     "plan",
     "quantize",
+    "quantize_checkpoint",
     "search",
     "size",
     "wire",

@@ -26,6 +26,10 @@ class Ledger:
 
     def __init__(self, plan: PlanResult, *, pages: int | None = None) -> None:
         """`pages` is the number that the running engine reports, in place of the predicted one."""
+        if not isinstance(plan, PlanResult):
+            raise TypeError(
+                f"a ledger needs the result of blockfit.plan, not {type(plan).__name__}"
+            )
         self._native = _core.create_ledger(plan._fields, pages)
 
     def admit(self, tokens: int) -> Ticket | None:

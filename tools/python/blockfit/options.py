@@ -5,27 +5,53 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 Quantity = int | str  # A number, or text with a unit: "24GiB", "32K".
-JsonFile = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]  # A path, or its content.
+Path = str | os.PathLike[str]
+JsonFile = Path | Mapping[str, Any] | Sequence[Any]  # A path, or its content.
 
 
 class _Shared(TypedDict, total=False):
     revision: str | None
-    family: Sequence[str | os.PathLike[str]] | None
+    family: Sequence[Path] | None
     headers: bool | None
     dtype: Any  # A name, or a torch.dtype.
     quant: str | None
 
 
-class SizeOptions(_Shared, total=False):
+class _Format(_Shared, total=False):
     fp8_transpose: bool | None
     fp8_high_precision: bool | None
+
+
+class SizeOptions(_Format, total=False):
     eps: float | None
     tensors: bool | None
 
 
+class MeasureOptions(_Format, total=False):
+    block: int | None
+    device: str | None
+    real_weights: bool | None
+    seed: int | None
+    threads: int | None
+
+
+class _Output(TypedDict, total=False):
+    output: Path | None
+    force: bool | None
+
+
+class QuantizeOptions(_Shared, _Output, total=False):
+    max_shard_size: Quantity | None
+    threads: int | None
+    dry_run: bool | None
+
+
+class OffloadOptions(_Shared, _Output, total=False):
+    device_map: JsonFile | None
+
+
 class _Workload(_Shared, total=False):
     gpu_file: JsonFile | None
-    gpus_per_node: int | None
     tp: int | None
     expert_parallel: bool | None
     dp_attention: int | None
@@ -50,6 +76,7 @@ class PlanOptions(_Workload, total=False):
     gpu: str | None
     gpu_memory: Quantity | None
     gpus: int | None
+    gpus_per_node: int | None
     pp: int | None
     partition: str | None
     hf_overrides: str | Mapping[str, Any] | None
@@ -61,15 +88,24 @@ class SearchOptions(_Workload, total=False):
     gpu: str | Sequence[str] | None
     price: str | Sequence[str] | None
     max_gpus: int | None
+    gpus_per_node: int | None
     pp: int | None
     alternatives: bool | None
 
 
 class PlaceOptions(_Workload, total=False):
     gpu: str | Sequence[str] | None
+    gpus_per_node: int | None
     reorder: bool | None
     fleet: JsonFile | None
     swarm: JsonFile | None
     num_blocks: int | None
     host_memory: Quantity | None
     disk: Quantity | None
+
+
+class CalibrateOptions(_Workload, _Output, total=False):
+    log: Path | Mapping[str, str] | None  # A path, or {"text": ...}.
+    gpu: str | None
+    pp: int | None
+    partition: str | None

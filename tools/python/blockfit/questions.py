@@ -3,18 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from blockfit._native import _core
 from blockfit._request import encode
 from blockfit.model import Model, ModelSource
-from blockfit.record import Result
-from blockfit.results import PlaceResult, PlanResult, SearchResult, SizeResult
+from blockfit.results import (
+    CalibrateResult,
+    ListResult,
+    MeasureResult,
+    OffloadResult,
+    PlaceResult,
+    PlanResult,
+    QuantizeResult,
+    SearchResult,
+    SizeResult,
+)
 
 if TYPE_CHECKING:
-    from typing import Unpack
+    from typing_extensions import Unpack  # Every type checker has it; `typing` does from 3.11.
 
-    from blockfit.options import PlaceOptions, PlanOptions, SearchOptions, SizeOptions
+    from blockfit.options import (
+        CalibrateOptions,
+        MeasureOptions,
+        OffloadOptions,
+        PlaceOptions,
+        PlanOptions,
+        QuantizeOptions,
+        SearchOptions,
+        SizeOptions,
+    )
 
 
 def _answer(
@@ -47,6 +65,30 @@ def place(model: Model | ModelSource | None = None, **options: Unpack[PlaceOptio
     return PlaceResult(_answer("place", model, options))
 
 
-def ask(question: str, model: Model | ModelSource | None = None, **options: Any) -> Result:
-    """Runs any command by name, such as "measure" or "calibrate"."""
-    return Result(_answer(question, model, options))
+def calibrate(model: Model | ModelSource, **options: Unpack[CalibrateOptions]) -> CalibrateResult:
+    """A profile of one machine, from an engine's start-up `log` or the answer of `measure`."""
+    return CalibrateResult(_answer("calibrate", model, options))
+
+
+def measure(model: Model | ModelSource, **options: Unpack[MeasureOptions]) -> MeasureResult:
+    """Builds one block with the real kernels, and reads the memory that it takes."""
+    return MeasureResult(_answer("measure", model, options))
+
+
+def quantize_checkpoint(
+    model: Model | ModelSource, **options: Unpack[QuantizeOptions]
+) -> QuantizeResult:
+    """The command `quantize`: writes an NF4 or INT8 checkpoint to the folder `output`."""
+    return QuantizeResult(_answer("quantize", model, options))
+
+
+def offload_checkpoint(
+    model: Model | ModelSource, **options: Unpack[OffloadOptions]
+) -> OffloadResult:
+    """The command `offload`: writes what `device_map` puts on disk to the folder `output`."""
+    return OffloadResult(_answer("offload", model, options))
+
+
+def catalogue(topic: Literal["presets", "families", "gpus", "engines"] | None = None) -> ListResult:
+    """The command `list`: what is built in."""
+    return ListResult(_answer("list", None, {"topic": topic}))

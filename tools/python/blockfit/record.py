@@ -3,22 +3,31 @@
 import copy
 import functools
 import typing
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from blockfit._native import _core
 
+Reader = Callable[[Any], Any]
 
-def _record_type(annotation: Any) -> "type[Record] | None":
-    """The class in an annotation such as `Rank`, `list[Rank]` or `Rank | None`."""
-    for argument in typing.get_args(annotation):
-        if found := _record_type(argument):
-            return found
-    return annotation if Record in getattr(annotation, "__mro__", ()) else None
+
+def _reader(annotation: Any) -> Reader | None:
+    """What turns JSON into a `Rank`, `list[Rank]`, `Rank | None` and so on; None for plain JSON."""
+    if Record in getattr(annotation, "__mro__", ()):
+        return annotation
+    read = next(filter(None, map(_reader, typing.get_args(annotation))), None)
+    if read is None:
+        return None
+    if typing.get_origin(annotation) is list:
+        return lambda items: list(map(read, items))
+    if typing.get_origin(annotation) is dict:
+        return lambda items: {key: read(item) for key, item in items.items()}
+    return lambda value: None if value is None else read(value)
 
 
 @functools.cache
-def _member_types(owner: type) -> "dict[str, type[Record] | None]":
-    return {name: _record_type(hint) for name, hint in typing.get_type_hints(owner).items()}
+def _readers(owner: type) -> dict[str, Reader | None]:
+    return {name: _reader(hint) for name, hint in typing.get_type_hints(owner).items()}
 
 
 class Record:
@@ -54,8 +63,8 @@ class Record:
                 value = self._fields[name]
             except KeyError:
                 raise AttributeError(f"this {type(self).__name__} has no {name!r}") from None
-            if value is not None and (record := _member_types(type(self)).get(name)):
-                value = list(map(record, value)) if isinstance(value, list) else record(value)
+            if read := _readers(type(self)).get(name):
+                value = read(value)
             self.__dict__[name] = value
             return value
 

@@ -37,6 +37,48 @@ class Part(Record):
     bytes: int
 
 
+class Prediction(Record):
+    """The layers that predict further tokens."""
+
+    layers: int
+    parameters: int | None
+    bytes: int | None
+
+
+class StoredType(Record):
+    type: str
+    tensors: int
+    bytes: int
+
+
+class Checkpoint(Record):
+    """What a checkpoint's headers say."""
+
+    stored_bytes: int
+    weight_bytes: int
+    parameters: int | None
+    tensors: int
+    tied_head_bytes: int
+    prediction_bytes: int
+    derived_bytes: int
+    types: list[StoredType]
+    notes: list[str]
+    disagreements: list[str]
+
+
+class TensorSize(Record):
+    name: str
+    part: str | None
+    blocks: list[int]
+    role: str | None
+    kind: str | None
+    shape: list[int]
+    count: int
+    stacked: bool
+    format: str
+    bytes: int
+
+
 class SizeResult(Result):
     """What only a config tells is None for a checkpoint of an unknown family."""
 
@@ -54,9 +96,9 @@ class SizeResult(Result):
     tied_head: bool | None
     blocks: list[Block]
     parts: list[Part]
-    prediction: dict[str, Any] | None
-    checkpoint: dict[str, Any] | None
-    tensors: list[dict[str, Any]]  # Only with tensors=True.
+    prediction: Prediction | None
+    checkpoint: Checkpoint | None
+    tensors: list[TensorSize]  # Only with tensors=True.
     notes: list[str]
 
 
@@ -109,7 +151,37 @@ class Suggestion(Record):
     users: int
 
 
-class Plan(Record):
+class CacheGroup(Record):
+    """Layers that take their pages together."""
+
+    kind: str
+    count: int
+    layers: int
+    tokens_per_page: int
+    window: int
+    tokens_in_flight: int
+    states: int
+
+
+class Cache(Record):
+    """One replica's cache, in the engine's pages."""
+
+    pages: int
+    page_bytes: int
+    reserved_pages: int
+    max_requests: int
+    groups: list[CacheGroup]
+
+
+class Launch(Record):
+    """How to start an engine."""
+
+    launch: list[str]
+    launch_environment: dict[str, str]
+    launch_line: str
+
+
+class Plan(Launch):
     verdict: Literal["fits", "tight", "no"]
     summary: str
     users: int
@@ -124,22 +196,19 @@ class Plan(Record):
     settings: Settings
     ranks: list[Rank]
     tightest_rank: int
-    cache: dict[str, Any]
+    cache: Cache
     link_bytes_per_token: dict[str, int | None] | None
     extrapolated: bool
     assumptions: list[str]
     warnings: list[str]
     suggestions: list[Suggestion]
-    launch: list[str]
-    launch_environment: dict[str, str]
-    launch_line: str
 
 
 class PlanResult(Plan, Result):
     """A plan that was asked for by itself, and so has a report and can back a Ledger."""
 
 
-class Deployment(Record):
+class Deployment(Launch):
     """A set-up that a search found."""
 
     gpu: str
@@ -153,9 +222,13 @@ class Deployment(Record):
     users_low: int
     max_context: int
     extrapolated: bool
-    launch: list[str]
-    launch_environment: dict[str, str]
-    launch_line: str
+
+
+class Exclusion(Record):
+    """A card on which a search found nothing."""
+
+    gpu: str
+    reason: str
 
 
 class SearchResult(Result):
@@ -165,8 +238,67 @@ class SearchResult(Result):
     unpipelined: list[Deployment]
     expert_parallel: list[Deployment]
     lossy: list[Deployment]
-    excluded: list[dict[str, str]]
+    excluded: list[Exclusion]
     best_plan: Plan | None
+
+
+class Shortfall(Record):
+    """Replicas that a fleet has no room for."""
+
+    model: str
+    replicas: int
+    reason: str
+
+
+class Seat(Record):
+    """The card that a rank runs on."""
+
+    node: str
+    gpu: str
+    device: int
+
+
+class NodeCommand(Launch):
+    node: str
+
+
+class Replica(Record):
+    model: str
+    replica: int
+    tp: int
+    pp: int
+    users: int
+    plan: int  # An index into the result's `plans`.
+    ranks: list[Seat]
+    commands: list[NodeCommand]
+    placement_group: dict[str, Any]  # The keyword arguments of ray.util.placement_group.
+
+
+class RayNode(Record):
+    labels: dict[str, str]
+    start: str
+
+
+class Pool(Record):
+    """The cards of one kind in one node."""
+
+    node: str
+    gpu: str
+    devices: list[int]
+    used: int
+    ray: RayNode
+
+
+class Tier(Record):
+    """The blocks on one GPU, in host memory or on disk."""
+
+    device: int | str
+    first_block: int
+    blocks: int
+    weight_bytes: int
+    cache_bytes: int
+    staging_bytes: int
+    capacity_bytes: int
 
 
 class PlaceResult(Plan, Result):
@@ -177,9 +309,9 @@ class PlaceResult(Plan, Result):
     devices: list[int]
     even_max_concurrency: float
     # A fleet.
-    shortfalls: list[dict[str, Any]]
-    replicas: list[dict[str, Any]]
-    pools: list[dict[str, Any]]
+    shortfalls: list[Shortfall]
+    replicas: list[Replica]
+    pools: list[Pool]
     plans: list[Plan]
     # A Petals server.
     start_block: int
@@ -191,7 +323,110 @@ class PlaceResult(Plan, Result):
     reason: str | None
     dtype: str
     quant: str
-    tiers: list[dict[str, Any]]
+    tiers: list[Tier]
     streamed_bytes: int
     device_map: dict[str, int | str] | None
     recipe: str | None
+
+
+class Term(Record):
+    predicted: float
+    observed: float
+    calibrated: float
+
+
+class CalibrateResult(Result):
+    summary: str
+    terms: dict[str, Term]
+    assumptions: list[str]
+    profile: dict[str, Any]  # The content of a profile file.
+    plan: Plan | None
+
+
+class Measurement(Record):
+    """One block in one format."""
+
+    quant: str
+    estimated_bytes: int
+    measured_bytes: int
+    rounding_bytes: int
+    peak_bytes: int
+    confirmed: bool
+    relative_error: float
+    output_error: float | None
+    fp8_output_error: float | None
+    kernel_input_bytes: int
+    quantize_seconds: float
+    dequantize_seconds: float
+
+
+class MeasureResult(Result):
+    model: str
+    block: int
+    parameters: int
+    dtype: str
+    weights: Literal["checkpoint", "random"]
+    device: Literal["cpu", "cuda"]
+    device_name: str
+    granule_bytes: int
+    context_bytes: int | None
+    cublas_bytes: int | None
+    results: list[Measurement]
+    notes: list[str]
+
+
+class QuantizeResult(Result):
+    output: str
+    written: bool
+    quant: str
+    dtype: str
+    quantized_weights: int
+    input_bytes: int
+    weight_bytes: int
+    buffer_bytes: int
+    metadata_bytes: int
+    files: list[str]
+    recipe: str
+    notes: list[str]
+
+
+class OffloadResult(Result):
+    output: str
+    dtype: str
+    tensors: int
+    bytes: int
+    recipe: str
+    notes: list[str]
+
+
+class Preset(Record):
+    name: str
+    hub_id: str
+    model_type: str
+    parameters: int
+    blocks: int
+    max_context: int | None
+
+
+class Gpu(Record):
+    name: str
+    memory_bytes: int
+    inferred: bool
+    compute_capability: str | None
+    vendor: Literal["nvidia", "amd"]
+    unified_memory: bool
+
+
+class Engine(Record):
+    engine: str
+    versions: str
+    measured_on: list[str]
+
+
+class ListResult(Result):
+    """Has the topic that was asked for, or all of them."""
+
+    presets: list[Preset]
+    families: list[str]
+    gpus: list[Gpu]
+    engines: list[Engine]

@@ -1,0 +1,98 @@
+"""`blockfit serve` as a process, with the real questions."""
+
+import json
+import signal
+import socket
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from tests.support.serving import serving
+
+PROGRAM = Path("blockfit").absolute()
+NODES = [{"name": "a", "gpus": "h100"}]
+
+
+def requests_naming(path, api):
+    """Each route's example, with `path` as each option in turn, and as each part of a fleet."""
+    for route, methods in api["paths"].items():
+        if "post" in methods:
+            content = methods["post"]["requestBody"]["content"]["application/json"]
+            for option in [*content["schema"]["properties"], "family"]:
+                for value in (path, [path]):
+                    yield route, {**content["example"], option: value}
+    for key in ("model", "family", "revision", "gpu", "gpu_file", "profile"):
+        fleet = {"version": 1, "nodes": NODES, "models": [{"model": "gpt2", key: path}]}
+        yield "/v1/place", {"fleet": fleet}
+
+
+class ServeTest(unittest.TestCase):
+    def test_every_example_of_the_api_is_answered(self):
+        with serving(PROGRAM) as fetch:
+            paths = fetch("/openapi.json")[1]["paths"]
+            for name in ("size", "plan", "search", "place", "list"):
+                content = paths[f"/v1/{name}"]["post"]["requestBody"]["content"]
+                status, answer = fetch(f"/v1/{name}", content["application/json"]["example"])
+                self.assertEqual(status, 200, answer)
+            for name in ("measure", "calibrate", "quantize", "offload"):
+                self.assertEqual(fetch(f"/v1/{name}", {})[0], 404)
+
+    def test_no_answer_depends_on_whether_a_named_file_exists(self):
+        file = Path(self.enterContext(tempfile.TemporaryDirectory()), "config.json")
+        with serving(PROGRAM) as fetch:
+            api = fetch("/openapi.json")[1]
+            requests = [*requests_naming(str(file), api)]
+            without = [fetch(*request) for request in requests]
+            file.write_text('{"model_type": "llama"}')
+            for request, expected in zip(requests, without, strict=True):
+                self.assertEqual(fetch(*request), expected, request)
+                self.assertLess(expected[0], 500, request)
+
+    def test_neither_the_hub_nor_the_local_gpu_can_be_named(self):
+        with serving(PROGRAM, HF_HUB_OFFLINE="1") as fetch:
+            self.assertEqual(fetch("/v1/size", {"model": "owner/name"})[0], 403)
+            self.assertEqual(fetch("/v1/plan", {"model": "gpt2", "gpu": "local"})[0], 403)
+
+    def test_allow_hub_lets_a_request_name_a_hub_id(self):
+        cache = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        repository, commit = cache / "models--owner--name", "a" * 40
+        for name, text in {
+            "refs/main": commit,
+            f"snapshots/{commit}/config.json": '{"model_type": "llama", "num_hidden_layers": 3}',
+        }.items():
+            (repository / name).parent.mkdir(parents=True)
+            (repository / name).write_text(text)
+        with serving(PROGRAM, "--allow-hub", HF_HUB_OFFLINE="1", HF_HUB_CACHE=cache) as fetch:
+            self.assertEqual(len(fetch("/v1/size", {"model": "owner/name"})[1]["blocks"]), 3)
+            snapshot = str(repository / "snapshots" / commit)
+            self.assertEqual(fetch("/v1/size", {"model": snapshot})[0], 403)
+
+    def test_sigterm_lets_a_request_that_has_begun_finish(self):
+        command = [PROGRAM, "serve", "--port", "0"]
+        server = self.enterContext(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        self.addCleanup(server.kill)
+        address = ("127.0.0.1", int(server.stdout.readline().rpartition(":")[2]))
+        body = b'{"model": "llama-3.1-8b"}'
+        with socket.create_connection(address) as begun, socket.create_connection(address) as idle:
+            begun.sendall(b"POST /v1/size HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body))
+            idle.sendall(b"HEAD /healthz HTTP/1.1\r\n\r\n")
+            idle.recv(4096)
+            server.send_signal(signal.SIGTERM)
+            self.assertEqual(idle.recv(1), b"")
+            begun.sendall(body)
+            with begun.makefile("rb") as stream:
+                answer = json.loads(stream.read().partition(b"\r\n\r\n")[2])
+        self.assertEqual(answer["parameters"], 8_030_261_248)
+        self.assertEqual(server.wait(), 0)
+
+    def test_an_empty_token_does_not_leave_the_service_open(self):
+        done = subprocess.run(
+            [PROGRAM, "serve", "--port", "0"],
+            env={"BLOCKFIT_TOKEN": ""},
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+        self.assertEqual(done.returncode, 2)
+        self.assertIn("BLOCKFIT_TOKEN", done.stderr)
