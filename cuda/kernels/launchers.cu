@@ -13,24 +13,19 @@ namespace blockfit::cuda {
 namespace {
 
 #ifdef __CUDACC__
-template <typename... Parameters, typename... Arguments>
+// A kernel that overlaps the previous one must call AwaitPreviousKernel before it reads.
+template <bool kOverlapsPrevious = false, typename... Parameters, typename... Arguments>
 cudaError_t Launch(void (*kernel)(Parameters...), int64_t ctas, int threads,
                    Arguments... arguments) {
   if (ctas > INT32_MAX) return cudaErrorInvalidConfiguration;
   cudaLaunchConfig_t config = {.gridDim = static_cast<uint32_t>(ctas),
                                .blockDim = static_cast<uint32_t>(threads)};
-#if 1
-  cudaLaunchAttribute a;
-  a.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  a.val.programmaticStreamSerializationAllowed = 1;
-  if ((void*)kernel == (void*)QuantizeNf4Absmax ||
-      (PDL == 2 && ((void*)kernel == (void*)QuantizeNf4Values<float> ||
-                    (void*)kernel == (void*)QuantizeNf4Values<__half> ||
-                    (void*)kernel == (void*)QuantizeNf4Values<__nv_bfloat16>))) {
-    config.attrs = &a;
+  cudaLaunchAttribute overlap = {.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  if (kOverlapsPrevious) {
+    config.attrs = &overlap;
     config.numAttrs = 1;
   }
-#endif
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 #endif
@@ -69,8 +64,9 @@ cudaError_t LaunchQuantizeNf4(ConstValues in, Nf4Parts out, void* scratch) {
     return Launch(QuantizeNf4Values<T>, groups, kGroupThreads, values, in.count, out.codes, parts);
   });
   if (error != cudaSuccess) return error;
-  return Launch(QuantizeNf4Absmax, std::min(CeilDiv(groups, kGroupsPerCta), kMaxAbsmaxCtas),
-                kAbsmaxThreads, in.count, parts, out);
+  return Launch</*kOverlapsPrevious=*/true>(
+      QuantizeNf4Absmax, std::min(CeilDiv(groups, kGroupsPerCta), kMaxAbsmaxCtas), kAbsmaxThreads,
+      in.count, parts, out);
 }
 
 cudaError_t LaunchDequantizeNf4(Nf4Parts in, Values out) {

@@ -93,12 +93,14 @@ __device__ Packet<4 * kRun> EncodeNf4Run(const Octet<T> (&run)[kRun], float scal
   return codes;
 }
 
-inline constexpr int kGroupThreads = NF4_THREADS;
+inline constexpr int kGroupThreads = 512;
+inline constexpr int kRunBytes = 32;
+inline constexpr int64_t kPrefetchBytes = 8 << 20;  // Well inside the L2 cache.
 
 // A CTA spends half its life computing, with no load in flight. This keeps the bus busy meanwhile.
 template <typename T>
 __device__ void PrefetchLaterGroup(const T* values, int64_t count) {
-  constexpr int64_t kGroupsAhead = PF * 2 / sizeof(T);
+  constexpr int64_t kGroupsAhead = kPrefetchBytes / (kGroupValues * sizeof(T));
   constexpr int kPerLine = kCacheLineBytes / sizeof(T);
   for (int i = Thread() * kPerLine; i < kGroupValues; i += kGroupThreads * kPerLine) {
     const int64_t index = (blockIdx.x + kGroupsAhead) * kGroupValues + i;
@@ -109,16 +111,15 @@ __device__ void PrefetchLaterGroup(const T* values, int64_t count) {
 // One CTA a group. In each step a thread takes a run of neighbouring octets, and shares a block
 // with the next few lanes.
 template <typename T>
-__global__ void __launch_bounds__(kGroupThreads, MINB)
+__global__ void __launch_bounds__(kGroupThreads, 1)
     QuantizeNf4Values(const T* values, int64_t count, uint8_t* codes, Nf4Scratch scratch) {
-  constexpr int kRun = NF4_RUN / kOctetBytes<T>;
+  constexpr int kRun = kRunBytes / kOctetBytes<T>;
   constexpr int kRunsPerBlock = kFourBitBlockSize / kOctet / kRun;
   using Group = Tile<kGroupThreads, kNestedBlockSize * kRunsPerBlock / kGroupThreads>;
   __shared__ uint32_t bins[kBins];
   __shared__ float absmax[kNestedBlockSize];
 
   const uint32_t bin = kDeviceNf4Bins[Thread() % kBins];
-  if (PDL == 2) AwaitPreviousKernel();
   const auto in = OctetsOf(values, count, Group::First() * kRun);
   Octet<T> runs[Group::kSteps][kRun];
 #pragma unroll
@@ -126,7 +127,7 @@ __global__ void __launch_bounds__(kGroupThreads, MINB)
 #pragma unroll
     for (int i = 0; i < kRun; ++i) runs[step][i] = in.Load(Group::Index(step) * kRun + i);
   }
-  if (PF) PrefetchLaterGroup(values, count);
+  PrefetchLaterGroup(values, count);
   LetNextKernelStart();
   if (Thread() < kBins) bins[Thread()] = bin;
   __syncthreads();

@@ -20,7 +20,7 @@
 namespace blockfit::cuda {
 
 inline constexpr int kGroupValues = kFourBitBlockSize * kNestedBlockSize;
-inline constexpr int kAbsmaxThreads = ABS_THREADS;
+inline constexpr int kAbsmaxThreads = 512;
 inline constexpr int kGroupsPerCta = kAbsmaxThreads / kWarpSize;
 inline constexpr int kMapSize = kDynamicMap.size();
 
@@ -125,7 +125,6 @@ __global__ void __launch_bounds__(kAbsmaxThreads)
     return group < groups ? octets[group * kWarpSize + Lane()] : Octet<float>{};
   };
   AwaitPreviousKernel();
-  if (PDL == 2) LetNextKernelStart();
   int64_t group = blockIdx.x * kGroupsPerCta + Warp();
   Octet<float> next = load(group);
   const float offset = CtaNestedOffset(scratch.group_sums, groups, layout.blocks());

@@ -10,14 +10,6 @@
 
 #include "quant/layout/blockwise.h"
 
-#ifndef PF
-#define PF 264
-#define NF4_THREADS 512
-#define NF4_RUN 32
-#define ABS_THREADS 512
-#define MINB 1
-#define PDL 1
-#endif
 namespace blockfit::cuda {
 
 inline constexpr int kWarpSize = 32;

@@ -77,7 +77,7 @@ inline int __float2int_rz(float value) {
 
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
-template <typename... Parameters, typename... Arguments>
+template <bool kOverlapsPrevious = false, typename... Parameters, typename... Arguments>
 cudaError_t Launch(void (*kernel)(Parameters...), int64_t ctas, int threads,
                    Arguments... arguments) {
   if (shim::CallFails()) return cudaErrorUnknown;
