@@ -24,6 +24,7 @@
 #include "planner/spec/presets.h"
 #include "quant/base/errors.h"
 #include "quant/base/file.h"
+#include "quant/base/json.h"
 #include "quant/base/names.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
@@ -98,6 +99,12 @@ absl::StatusOr<Model> LoadText(std::string name, std::string text, ModelFiles fi
   return AssembleModel(std::move(files));
 }
 
+absl::StatusOr<Model> LoadPreset(const Preset& preset, ModelFiles files) {
+  ASSIGN_OR_RETURN(const JsonDocument config, JsonDocument::Parse(preset.config, "preset"));
+  ASSIGN_OR_RETURN(files.hub_id, config.root()["_name_or_path"].String());
+  return LoadText(std::string(preset.name), std::string(preset.config), std::move(files));
+}
+
 // Standard input, or a pipe such as the shell's <(...).
 absl::StatusOr<Model> LoadStream(const std::string& path, ModelFiles files) {
   ASSIGN_OR_RETURN(std::string text, ReadFile(path));
@@ -157,8 +164,7 @@ absl::StatusOr<Model> LoadModel(std::string_view model, const SourceOptions& opt
   if (!options.revision.empty())
     return BadInput("--revision applies only to a Hub id (owner/name)");
   if (text) return LoadText("config", std::string(model), std::move(files));
-  if (preset)
-    return LoadText(std::string(preset->name), std::string(preset->config), std::move(files));
+  if (preset) return LoadPreset(*preset, std::move(files));
   if (model == "-") {
     return policy.standard_input ? LoadStream("-", std::move(files)) : Forbidden("standard input");
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
+#include "planner/calibrate/profile.h"
 #include "planner/plan/engine_flags.h"
 #include "planner/plan/plan.h"
 #include "quant/base/errors.h"
@@ -25,6 +26,7 @@ struct PlanArguments {
   PlanRequest request = {.suggest = true};
   GpuSource gpus;
   std::optional<JsonDocument> overrides;
+  std::optional<CalibrationProfile> profile;
   std::vector<std::string> engine_flags;
   std::string revision;  // The model's, for the launch command.
 };
@@ -56,6 +58,13 @@ absl::StatusOr<JsonDocument> ReadOverrides(const JsonNode& value) {
   return overrides;
 }
 
+absl::Status ReadProfileFile(const JsonNode& value, Environment& environment,
+                             PlanArguments& arguments) {
+  ASSIGN_OR_RETURN(const JsonDocument file, environment.ReadJson(value));
+  ASSIGN_OR_RETURN(arguments.profile, ReadProfile(file.root()));
+  return absl::OkStatus();
+}
+
 Options<PlanArguments> PlanOptions() {
   using enum OptionType;
   Options<PlanArguments> options;
@@ -76,6 +85,11 @@ Options<PlanArguments> PlanOptions() {
                           .help = "Keys to change in the config, as in the engine",
                           .aliases = {"--json-model-override-args"}},
                          &PlanArguments::overrides, ReadOverrides));
+  options.push_back({{.name = "profile",
+                      .type = kJsonFile,
+                      .value_name = "FILE",
+                      .help = "Corrections that `calibrate` found for this model"},
+                     ReadProfileFile});
   Include(options, &PlanArguments::request,
           {Bind({.name = "suggest",
                  .type = kFlag,
@@ -158,8 +172,10 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
     request.launch_arguments.insert(request.launch_arguments.end(),
                                     {"--revision", arguments.revision});
   }
-  if (request.context == kLongestContextThatFits) {
-    request.context.reset();
+  const bool longest_context = request.context == kLongestContextThatFits;
+  if (longest_context) request.context.reset();
+  if (arguments.profile) RETURN_IF_ERROR(ApplyProfile(*arguments.profile, model, request));
+  if (longest_context) {
     ASSIGN_OR_RETURN(const PlanResult longest, Plan(model, request));
     if (longest.max_context > 0)
       request.context = std::min(longest.max_context, longest.settings.context);

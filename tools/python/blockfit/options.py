@@ -80,6 +80,7 @@ class PlanOptions(_Workload, total=False):
     pp: int | None
     partition: str | None
     hf_overrides: str | Mapping[str, Any] | None
+    profile: JsonFile | None
     suggest: bool | None
     engine_flags: Sequence[str] | None
 

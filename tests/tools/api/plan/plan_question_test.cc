@@ -40,6 +40,11 @@ std::string Launch(std::string_view line) {
   return Json(line).at("launch_line").as_string().c_str();
 }
 
+TEST(PlanQuestionTest, APresetIsLaunchedByItsHubId) {
+  EXPECT_THAT(Launch("llama-3.1-8b --gpu h100"),
+              StartsWith("vllm serve meta-llama/Llama-3.1-8B-Instruct "));
+}
+
 TEST(PlanQuestionTest, GpusAloneAreOneReplicaAndOtherwiseMany) {
   const object one = Json("llama-3.1-8b --gpu 4xH100 --context 32K");
   EXPECT_EQ(one.at("settings").at("tp"), 4);
