@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -45,8 +46,8 @@ PUBLISHED_NAMES = {
         r"attn\.norm": "attn.kv_norm",
     },
 }
-# transformers caches more than an engine does (README.md), or keeps the state out of reach.
-OTHER_CACHE = {"deepseek_v32", "glm_moe_dsa", "deepseek_v4", "gpt_neo", "minimax", "mllama"}
+# transformers caches more than an engine does (docs/models.md).
+OTHER_CACHE = {"deepseek_v32", "glm_moe_dsa", "deepseek_v4", "gpt_neo", "mllama"}
 MOST_PARAMETERS_RUN = 3_000_000
 MOST_EXPERTS_LISTED = 2_000
 PREFILLS = (5, 6)  # Above any convolution kernel, and below any window.
@@ -107,7 +108,13 @@ def blocks(model: Any) -> nn.ModuleList:
 def cached(model: Any, tokens: int) -> list[Any]:
     with torch.no_grad():
         output = model(input_ids=torch.full((1, tokens), 3), use_cache=True)
-    return list(output["past_key_values" if "past_key_values" in output else "cache_params"].layers)
+    cache = output["past_key_values" if "past_key_values" in output else "cache_params"]
+    layers = dict(enumerate(cache.layers))
+    # MiniMax keeps its lightning attention's state beside the layers.
+    for index, state in enumerate(getattr(cache, "linear_cache", [])):
+        if isinstance(state, torch.Tensor):
+            layers[index] = SimpleNamespace(recurrent_states=state)
+    return list(layers.values())
 
 
 def held(layer: Any, *attributes: str) -> list[torch.Tensor]:
