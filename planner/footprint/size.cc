@@ -92,12 +92,8 @@ absl::Status AddBlocks(const Footprint& footprint, double eps, SizeResult& resul
     BlockSize& size = distinct.emplace_back();
     size.parameters = block.parameters;
     size.bytes = block.bytes;
-    size.cache = BlockCache{};
     ASSIGN_OR_RETURN(size.budget, PetalsBudget(footprint, block, eps));
-    if (!footprint.inventory->encoder_only) {
-      ASSIGN_OR_RETURN(size.cache,
-                       CacheOf(*block.inventory, footprint.dtype, footprint.kv_dtype()));
-    }
+    ASSIGN_OR_RETURN(size.cache, CacheOf(*block.inventory, footprint.dtype, footprint.kv_dtype()));
   }
   result.blocks.reserve(footprint.schedule.size());
   for (const int index : footprint.schedule) {
@@ -129,6 +125,11 @@ void AddNotes(const Model& model, const FormatRequest& request, const Footprint&
   } else if (!request.dtype && !footprint.inventory->dtype) {
     notes.emplace_back(
         "The config gives no dtype for unquantized weights, so bfloat16 is used as in Petals.");
+  }
+  if (footprint.inventory->encoder_only) {
+    notes.emplace_back(
+        "The model attends both ways, as an encoder. The cache is what transformers builds for it; "
+        "serving engines keep none.");
   }
   if (model.is_quantized() && request.quant != Quant::kAuto) {
     notes.push_back(absl::StrCat("The model is stored quantized. Its size as ",

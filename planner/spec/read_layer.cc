@@ -117,7 +117,8 @@ void ReadSpan(LayerType type, Settings& settings, LayerSpec& layer) {
     layer.window = settings.Count("sliding_window", kMaxDeclaredContext);
     if (layer.window == 0) return;
     layer.span = AttentionSpan::kSliding;
-    if (settings.Flag("centered_window")) layer.window = (layer.window / 2) + 1;
+    // An encoder's declared window counts both directions.
+    if (settings.Flag("bidirectional")) layer.window = (layer.window / 2) + 1;
   }
 }
 

@@ -27,7 +27,7 @@ inline constexpr std::string_view kPartSettings[] = {
     "attention", "num_attention_heads", "num_key_value_heads", "kv_head_multiplier", "head_dim",
     "v_head_dim", "heads_divide_hidden", "fused_qkv", "qkv_bias", "output_bias", "qk_norm",
     "qk_norm_bias", "output_gate", "attention_sinks", "value_from_key", "num_kv_shared_layers",
-    "sliding_window", "use_sliding_window", "centered_window", "attention_chunk_size",
+    "sliding_window", "use_sliding_window", "attention_chunk_size",
     // Latent and compressed attention
     "q_lora_rank", "kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "indexer",
     "index_n_heads", "index_head_dim", "o_groups", "o_lora_rank", "sparse_compression",

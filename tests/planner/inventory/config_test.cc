@@ -181,6 +181,25 @@ TEST(CacheTest, SharingMoreLayersThanThereAreSharesNone) {
   }
 }
 
+// As the config classes of Gemma 3 and 4 rewrite it. In Gemma 2 the switch is PaliGemma's prefix.
+TEST(CacheTest, AnEncodersWindowCountsBothDirections) {
+  constexpr struct {
+    std::string_view type, value;
+    int64_t window;
+    bool encoder;
+  } kCases[] = {{"gemma3_text", "true", 257, true},
+                {"gemma4_text", R"("all")", 257, true},
+                {"gemma4_text", R"("vision")", 512, false},
+                {"gemma2", "true", 512, false}};
+  for (const auto& [type, value, window, encoder] : kCases) {
+    const std::string keys =
+        absl::StrCat(R"("sliding_window": 512, "use_bidirectional_attention": )", value);
+    ASSERT_OK_AND_ASSIGN(const Inventory model, InventoryOf(type, keys));
+    EXPECT_EQ(model.block(0).attention->window, window) << type;
+    EXPECT_EQ(model.encoder_only, encoder) << type;
+  }
+}
+
 TEST(ShardingTest, FusedAndTransposedWeightsKnowTheirAxes) {
   ASSERT_OK_AND_ASSIGN(const Inventory phi, InventoryOf("phi3", R"("num_key_value_heads": 4)"));
   const TensorSpec qkv = TensorNamed(phi.block(0).tensors, "self_attn.qkv_proj.weight");
