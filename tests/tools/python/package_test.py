@@ -148,7 +148,7 @@ class PackageTest(unittest.TestCase):
             blockfit.size("deepseek-v3", tensors=True),
             blockfit.size(tiny),
             blockfit.plan(model, gpu="l4"),
-            blockfit.plan("gemma-3-27b", gpu="2xh100", pp=2),
+            blockfit.plan("gemma-2-27b", gpu="2xh100", pp=2),
             blockfit.plan(model, gpu="l4", engine="petals"),
             blockfit.search(model, gpu=["l4", "1x8GiB"], context=8192),
             blockfit.place(model, gpu=["24GiB", "16GiB"]),
@@ -173,8 +173,7 @@ class PackageTest(unittest.TestCase):
         commands = names(r"\n  (\w+)  ") - {"serve", "completion", "list"}
         self.assertIn("plan", commands)
         for command in commands:
-            flags = names(r"\n {1,12}--([\w-]+)|$", command) - {"", "format", "check"}
-            flags |= {name.lower() for name in names(r"\n {1,12}([A-Z]+) ", command)}
+            flags = names(r"\n {1,12}--([\w-]+)", command) - {"model", "format", "check"}
             declared = getattr(options, f"{command.title()}Options").__annotations__
             with self.subTest(command):
-                self.assertEqual(set(declared), flags - {"model"})
+                self.assertEqual(set(declared), flags)

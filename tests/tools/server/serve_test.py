@@ -1,6 +1,8 @@
 """`blockfit serve` as a process, with the real questions."""
 
+import functools
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -12,6 +14,9 @@ from tests.support.serving import serving
 
 PROGRAM = Path("blockfit").absolute()
 NODES = [{"name": "a", "gpus": "h100"}]
+# An uninstalled `blockfit` finds the service's program through this, and needs no other variable.
+RUNFILES = {"RUNFILES_DIR": os.environ["RUNFILES_DIR"]}
+service = functools.partial(serving, PROGRAM, **RUNFILES)
 
 
 def requests_naming(path, api):
@@ -29,7 +34,7 @@ def requests_naming(path, api):
 
 class ServeTest(unittest.TestCase):
     def test_every_example_of_the_api_is_answered(self):
-        with serving(PROGRAM) as fetch:
+        with service() as fetch:
             paths = fetch("/openapi.json")[1]["paths"]
             for name in ("size", "plan", "search", "place", "list"):
                 content = paths[f"/v1/{name}"]["post"]["requestBody"]["content"]
@@ -40,7 +45,7 @@ class ServeTest(unittest.TestCase):
 
     def test_no_answer_depends_on_whether_a_named_file_exists(self):
         file = Path(self.enterContext(tempfile.TemporaryDirectory()), "config.json")
-        with serving(PROGRAM) as fetch:
+        with service() as fetch:
             api = fetch("/openapi.json")[1]
             requests = [*requests_naming(str(file), api)]
             without = [fetch(*request) for request in requests]
@@ -50,7 +55,7 @@ class ServeTest(unittest.TestCase):
                 self.assertLess(expected[0], 500, request)
 
     def test_neither_the_hub_nor_the_local_gpu_can_be_named(self):
-        with serving(PROGRAM, HF_HUB_OFFLINE="1") as fetch:
+        with service(HF_HUB_OFFLINE="1") as fetch:
             self.assertEqual(fetch("/v1/size", {"model": "owner/name"})[0], 403)
             self.assertEqual(fetch("/v1/plan", {"model": "gpt2", "gpu": "local"})[0], 403)
 
@@ -63,7 +68,7 @@ class ServeTest(unittest.TestCase):
         }.items():
             (repository / name).parent.mkdir(parents=True)
             (repository / name).write_text(text)
-        with serving(PROGRAM, "--allow-hub", HF_HUB_OFFLINE="1", HF_HUB_CACHE=cache) as fetch:
+        with service("--allow-hub", HF_HUB_OFFLINE="1", HF_HUB_CACHE=cache) as fetch:
             self.assertEqual(len(fetch("/v1/size", {"model": "owner/name"})[1]["blocks"]), 3)
             snapshot = str(repository / "snapshots" / commit)
             self.assertEqual(fetch("/v1/size", {"model": snapshot})[0], 403)
@@ -89,7 +94,7 @@ class ServeTest(unittest.TestCase):
     def test_an_empty_token_does_not_leave_the_service_open(self):
         done = subprocess.run(
             [PROGRAM, "serve", "--port", "0"],
-            env={"BLOCKFIT_TOKEN": ""},
+            env={**RUNFILES, "BLOCKFIT_TOKEN": ""},
             capture_output=True,
             text=True,
             timeout=60,
