@@ -41,7 +41,8 @@ std::vector<std::string> ReadLabels(const JsonNode& list, Settings& settings) {
       continue;
     }
     const JsonNode run = item[size_t{0}];
-    const size_t length = run.size() * static_cast<size_t>(settings.Size(item[1], kMaxBlocks));
+    const int64_t repeats = settings.Take(item[1].Int(0, kMaxBlocks));
+    const size_t length = run.size() * static_cast<size_t>(repeats);
     for (size_t k = 0; k < length && labels.size() < kMostLabels && settings.status().ok(); ++k) {
       append(run[k % run.size()]);
     }

@@ -200,6 +200,13 @@ TEST(CacheTest, AnEncodersWindowCountsBothDirections) {
   }
 }
 
+TEST(CacheTest, ARunOfLayersMayBeEmpty) {
+  ASSERT_OK_AND_ASSIGN(const Inventory model, InventoryOf("gpt_neo", R"("num_layers": 2,
+      "attention_types": [[["local"], 0], [["global", "local"], 1]])"));
+  EXPECT_EQ(model.block(0).attention->span, AttentionSpan::kFull);
+  EXPECT_EQ(model.block(1).attention->span, AttentionSpan::kSliding);
+}
+
 TEST(ShardingTest, FusedAndTransposedWeightsKnowTheirAxes) {
   ASSERT_OK_AND_ASSIGN(const Inventory phi, InventoryOf("phi3", R"("num_key_value_heads": 4)"));
   const TensorSpec qkv = TensorNamed(phi.block(0).tensors, "self_attn.qkv_proj.weight");

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -14,6 +15,8 @@ from vary import draw
 
 DROPS = (0.0, 0.05, 0.2, 0.5)
 REFUSED_BY_NAME = "add_cross_attention"
+# Such models can be built, but no forward pass works. Small ones are run to show that.
+CANNOT_RUN = re.compile(r"cannot be shared|there are only \d+ experts")
 
 
 def ask(blockfit: str, config: Json) -> Json | str:
@@ -73,11 +76,10 @@ def compare(blockfit: str, config: Json) -> tuple[str, list[str]]:
     if isinstance(answer, dict):
         found = list(differences(answer, seen))
         return ("differs" if found else "equal"), found
-    # Such heads can be built, but no forward pass works; a large model is not run to show that.
     if (
         REFUSED_BY_NAME in answer
         or seen["runs"] is False
-        or (not seen["runs"] and "cannot be shared" in answer)
+        or (seen["runs"] is None and CANNOT_RUN.search(answer))
     ):
         return "rightly refused", []
     return "differs", [answer]

@@ -38,7 +38,9 @@ PUBLISHED_NAMES = {
         r"model\.blocks": "model.layers",
         r"^model\.mm_": "mm_",
         r"encoder\.patch_embed": "patch_embed",
+        r"self_wqkv": "self_attn.q_proj",
     },
+    "kimi_linear": {r"block_sparse_moe(\.\w+_proj\.)": r"mlp\1"},
     "deepseek_v4": {
         r"^model\.(hc_head\.hc_)": "hc_head_",
         r"^model\.embed_tokens": "embed",
