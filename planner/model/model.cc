@@ -43,6 +43,14 @@ absl::StatusOr<FamilyCatalog> ReadFamilies(const ModelFiles& files) {
   return families;
 }
 
+// Some quantized models give the type of their codes as their dtype. Nothing unquantized is held
+// in such a type, so this removes it.
+std::optional<Dtype> TakeCodeDtype(Inventory& inventory) {
+  const Dtype dtype = inventory.dtype.value_or(Dtype::kBfloat16);
+  if (IsFloating(dtype) && DtypeBits(dtype) >= 16) return std::nullopt;
+  return std::exchange(inventory.dtype, std::nullopt);
+}
+
 absl::StatusOr<StoredQuantization> ReadStored(const Declaration& declaration,
                                               const absl::StatusOr<Inventory>& inventory) {
   RETURN_IF_ERROR(inventory.status());
@@ -71,13 +79,15 @@ absl::Status Model::State::ReadConfig(const NamedText& text) {
     ASSIGN_OR_RETURN(side_file,
                      JsonDocument::Parse(files.quant_config->text, files.quant_config->name));
   }
+  const std::optional<Dtype> codes = inventory.ok() ? TakeCodeDtype(*inventory) : std::nullopt;
   if (const std::optional<Declaration> declaration =
           FindDeclaration(config, side_file ? side_file->root() : JsonNode())) {
-    // Some such configs give the type of their codes, which nothing unquantized is held in.
-    if (inventory.ok() && DtypeBits(inventory->dtype.value_or(Dtype::kBfloat16)) < 16) {
-      inventory->dtype = std::nullopt;
-    }
     stored = ReadStored(*declaration, inventory);
+  } else if (codes) {
+    stored = config.Locate(absl::UnimplementedError(absl::StrCat(
+        "its dtype is ", DtypeName(*codes),
+        ", but no quantization_config says which weights are held so. Size the checkpoint's own "
+        "headers (its folder, or a Hub id with --headers), or choose a format with --quant")));
   }
   return absl::OkStatus();
 }

@@ -149,6 +149,13 @@ TEST(Stored, WhatIsNotModelledIsRefusedByName) {
               FailsWith(kUnimplemented, "quantization.quant_method"));
 }
 
+TEST(Stored, ADtypeOfCodesWithoutASchemeIsNotGuessedAt) {
+  const std::string config = PresetWith("qwen3-8b", R"("dtype": "float8_e4m3fn")");
+  EXPECT_THAT(SizeOf(config), FailsWith(kUnimplemented, "dtype is float8_e4m3fn"));
+  ASSERT_OK_AND_ASSIGN(const SizeResult plain, SizeOf(config, {.format = {.quant = Quant::kNone}}));
+  EXPECT_EQ(plain.weight_bytes, 2 * 8'190'735'360);
+}
+
 TEST(Stored, MalformedSettingsNameTheKey) {
   for (const auto& [settings, named] : {
            std::pair{R"("fp8")", "quantization_config"},
