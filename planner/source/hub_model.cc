@@ -5,10 +5,12 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "planner/model/model.h"
@@ -69,21 +71,40 @@ absl::Status NothingToLoad(const HubRepository& repository, bool offline) {
                offline ? "in the Hub cache, and HF_HUB_OFFLINE is set" : "on the Hub");
 }
 
+// "owner/name/tree/REVISION" or "owner/name/blob/REVISION/FILE", as a browser shows them.
+std::optional<HubName> ParseFileAddress(std::string_view path) {
+  const std::vector<std::string_view> steps = absl::StrSplit(path, absl::MaxSplits('/', 4));
+  if (steps.size() < 4 || (steps[2] != "tree" && steps[2] != "blob" && steps[2] != "resolve")) {
+    return std::nullopt;
+  }
+  HubName name = {.id = absl::StrCat(steps[0], "/", steps[1]),
+                  .revision = absl::StrReplaceAll(steps[3], {{"%2F", "/"}})};
+  if (steps.size() > 4 && steps[4] != kConfigName) name.choice = steps[4];
+  if (!IsHubId(name.id) || !(name.choice.empty() || IsCheckpointName(name.choice))) {
+    return std::nullopt;
+  }
+  return name;
+}
+
 }  // namespace
 
 std::optional<HubName> ParseHubName(std::string_view text) {
-  absl::ConsumePrefix(&text, "https://");
-  if (!absl::ConsumePrefix(&text, "huggingface.co/")) absl::ConsumePrefix(&text, "hf.co/");
+  std::string_view address = absl::StripPrefix(text, "https://");
+  if (absl::ConsumePrefix(&address, "huggingface.co/") || absl::ConsumePrefix(&address, "hf.co/")) {
+    text = absl::StripSuffix(address.substr(0, address.find_first_of("?#")), "/");
+    if (std::optional<HubName> name = ParseFileAddress(text)) return name;
+  }
   std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
   if (!IsHubId(parts.first)) return std::nullopt;
-  return HubName{std::move(parts.first), std::move(parts.second)};
+  return HubName{.id = std::move(parts.first), .choice = std::move(parts.second)};
 }
 
 absl::StatusOr<Model> LoadHubModel(const HubName& name, const SourceOptions& options,
                                    ModelFiles files) {
   const HubSettings settings = HubSettings::FromEnvironment();
+  const std::string& revision = options.revision.empty() ? name.revision : options.revision;
   ASSIGN_OR_RETURN(const std::unique_ptr<HubRepository> repository,
-                   HubRepository::Create(settings, name.id, options.revision));
+                   HubRepository::Create(settings, name.id, revision));
   files.hub_id = name.id;
   if (const Folder* snapshot = repository->snapshot()) {
     // The cache often has only some of a repository's files.

@@ -15,10 +15,12 @@ namespace blockfit {
 
 struct HubName {
   std::string id;
-  std::string choice;  // Among several checkpoints: "Q4_K_M", or a file's name.
+  std::string choice;    // Among several checkpoints: "Q4_K_M", or a file's name.
+  std::string revision;  // Where an address names one.
 };
 
-// Reads "owner/name" or "owner/name:CHOICE", also as the address of the model's page.
+// Reads "owner/name" or "owner/name:CHOICE", or the address of a model's page, config or
+// checkpoint.
 std::optional<HubName> ParseHubName(std::string_view text);
 
 // `files` has what does not come from the repository.

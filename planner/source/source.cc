@@ -121,6 +121,11 @@ bool LooksLikeFileName(std::string_view model) {
 }
 
 absl::Status UnknownModel(std::string_view model, const SourcePolicy& policy) {
+  if (absl::StrContains(model, "://")) {
+    return BadInput(
+        "that address is not of a model, config.json or checkpoint on huggingface.co; for a "
+        "mirror, set HF_ENDPOINT and give owner/name");
+  }
   if (absl::StrContains(model, '/') || LooksLikeFileName(model)) {
     return policy.local_files ? FileError(Printable(model), ENOENT) : Forbidden("a path");
   }
@@ -138,6 +143,16 @@ fs::file_type TypeOf(std::string_view path, const SourcePolicy& policy) {
   if (!policy.local_files || absl::StrContains(path, '\0')) return fs::file_type::not_found;
   std::error_code ignored;  // Opening it names the cause.
   return fs::status(path, ignored).type();
+}
+
+// A mistyped relative path looks like a Hub id, and the Hub's answer alone would mislead.
+absl::StatusOr<Model> LoadFromHub(std::string_view model, const HubName& hub,
+                                  const SourceOptions& options, ModelFiles files) {
+  absl::StatusOr<Model> loaded = LoadHubModel(hub, options, std::move(files));
+  const std::string_view owner = model.substr(0, model.find('/'));
+  if (loaded.ok() || TypeOf(owner, options.policy) != fs::file_type::directory) return loaded;
+  return Error(loaded.status().code(), "{} (taken for a Hub id, since ./{} does not exist)",
+               loaded.status().message(), Printable(model));
 }
 
 }  // namespace
@@ -159,7 +174,7 @@ absl::StatusOr<Model> LoadModel(std::string_view model, const SourceOptions& opt
   if (!text) files.name = model;
   if (hub && !LooksLikeFileName(hub->id)) {
     if (!policy.hub) return Forbidden("a Hub id or a path");
-    return LoadHubModel(*hub, options, std::move(files));
+    return LoadFromHub(model, *hub, options, std::move(files));
   }
   if (!options.revision.empty())
     return BadInput("--revision applies only to a Hub id (owner/name)");

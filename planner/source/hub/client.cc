@@ -69,8 +69,8 @@ std::optional<int64_t> NumberAfter(std::string_view text, std::string_view marke
 
 // The Hub sends `RateLimit: "resolvers";r=0;t=55`; its mirrors send Retry-After.
 std::optional<int64_t> SecondsToWait(const HttpResponse& response) {
-  const std::string_view limit = Header(response, "ratelimit");
-  if (NumberAfter(limit, "r=") == 0) return NumberAfter(limit, "t=");
+  const std::string limit = absl::StrReplaceAll(Header(response, "ratelimit"), {{" ", ""}});
+  if (NumberAfter(limit, ";r=") == 0) return NumberAfter(limit, ";t=");
   return NumberAfter(Header(response, "retry-after"), "");
 }
 
@@ -95,7 +95,7 @@ absl::StatusOr<HttpResponse> GetWithRetries(const HubSettings& settings,
       return Error(Code::kUnavailable, "cannot reach {}: {}", Quote(settings, Host(request.url)),
                    Quote(settings, response.error));
     }
-    const bool passing = response.status == 429 || response.status >= 500;
+    const bool passing = response.status == 408 || response.status == 429 || response.status >= 500;
     const int64_t wait = SecondsToWait(response).value_or(retry);
     if (!passing || retry == kMaxRetries || wait > kMaxWaitSeconds) return response;
     std::this_thread::sleep_for(std::chrono::seconds(wait));

@@ -1,6 +1,7 @@
 #include "planner/source/hub/settings.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <initializer_list>
@@ -26,10 +27,29 @@ std::string Variable(std::initializer_list<const char*> names, std::string fallb
   return fallback;
 }
 
+// As Python's expandvars: $NAME and ${NAME} stay as they are if NAME is not set.
+std::string ExpandVariables(std::string_view text) {
+  std::string expanded;
+  for (size_t dollar = 0; (dollar = text.find('$')) != std::string_view::npos;) {
+    expanded += text.substr(0, dollar);
+    text.remove_prefix(dollar);
+    const bool braced = text.starts_with("${");
+    std::string name;
+    for (const char letter : text.substr(braced ? 2 : 1)) {
+      if (!absl::ascii_isalnum(letter) && letter != '_') break;
+      name += letter;
+    }
+    const std::string_view written = text.substr(0, name.size() + (braced ? 3 : 1));
+    expanded += Variable({name.c_str()}, std::string(written));
+    text.remove_prefix(written.size());
+  }
+  return expanded.append(text);
+}
+
 std::string PathVariable(std::initializer_list<const char*> names, std::string fallback) {
   std::string path = Variable(names, std::move(fallback));
   if (path == "~" || path.starts_with("~/")) path.replace(0, 1, Variable({"HOME"}));
-  return path;
+  return ExpandVariables(path);
 }
 
 bool IsOn(std::initializer_list<const char*> names) {

@@ -163,6 +163,7 @@ TEST_F(Hub, EachRefusalHasItsOwnMessage) {
        kPermissionDenied,
        "rejects the token"},
       {{429, "RateLimit: \"resolvers\";r=0;t=55\r\n"}, kResourceExhausted, "try again in 55 s"},
+      {{429, "RateLimit: \"api\"; r = 0; t = 9\r\n"}, kResourceExhausted, "try again in 9 s"},
       {{403, "X-Error-Message: hf_secret lacks a scope\r\n"},
        kPermissionDenied,
        "403: *** lacks a scope"},
@@ -178,12 +179,41 @@ TEST_F(Hub, EachRefusalHasItsOwnMessage) {
   }
 }
 
-TEST_F(Hub, APassingRateLimitIsWaitedOut) {
-  Serve([first = true](const Request& request) mutable {
-    return std::exchange(first, false) ? Response{429, "Retry-After: 0\r\n"}
-                                       : ServeFolder(Fixture("moe"), request);
-  });
-  EXPECT_OK(LoadModel("org/moe"));
+TEST_F(Hub, APassingFailureIsWaitedOut) {
+  for (const int status : {408, 429, 502}) {
+    Serve([status, first = true](const Request& request) mutable {
+      return std::exchange(first, false) ? Response{status, "Retry-After: 0\r\n"}
+                                         : ServeFolder(Fixture("moe"), request);
+    });
+    EXPECT_OK(LoadModel("org/moe")) << status;
+  }
+}
+
+TEST_F(Hub, TakesAnAddressFromTheBrowser) {
+  for (const auto& [ending, revision] : {std::pair{"/", "main"},
+                                         {"?library=vllm", "main"},
+                                         {"/tree/v2", "v2"},
+                                         {"/blob/refs%2Fpr%2F1/config.json", "refs%2Fpr%2F1"}}) {
+    ServeFiles(Fixture("moe"));
+    ASSERT_OK(LoadModel(absl::StrCat("https://huggingface.co/org/moe", ending)));
+    EXPECT_EQ(Requests()[0].target, absl::StrCat("/org/moe/resolve/", revision, "/config.json"));
+  }
+  EXPECT_THAT(LoadModel("https://huggingface.co/org/moe/tree/main/other"),
+              IsBadInput("not of a model"));
+}
+
+TEST_F(Hub, AMistypedPathIsNamedAsOne) {
+  Serve([](const Request&) { return Response{401, "X-Error-Code: RepoNotFound\r\n"}; });
+  EXPECT_THAT(LoadModel("tests/absent"),
+              FailsWith(absl::StatusCode::kNotFound, "./tests/absent does not exist"));
+}
+
+TEST_F(Hub, PathsInTheEnvironmentMayNameVariables) {
+  SetVariable("HF_HUB_OFFLINE", "1");
+  SetVariable("SHELF", "shelf");
+  SetVariable("HF_HUB_CACHE", "${HF_HOME}/$SHELF/$NOT_SET");
+  EXPECT_THAT(LoadModel("org/moe"),
+              FailsWith(absl::StatusCode::kNotFound, (Home() / "shelf/$NOT_SET").string()));
 }
 
 TEST_F(Hub, GoesThroughAProxy) {
