@@ -12,9 +12,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "boost/json.hpp"
 #include "planner/checkpoint/tensor_finder.h"
 #include "planner/export/device_map.h"
@@ -101,6 +103,12 @@ std::vector<Parameter> ListParameters(const SourceWeights& source, const Loader&
   return parameters;
 }
 
+// "model.layers" for "model.layers.0", and "" for "model".
+std::string_view OuterModule(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  return name.substr(0, dot == std::string_view::npos ? 0 : dot);
+}
+
 // Finds a tensor's device as accelerate does: by its innermost module that the map names.
 class DeviceLookup {
  public:
@@ -109,12 +117,10 @@ class DeviceLookup {
   }
 
   absl::StatusOr<MapDevice> Find(std::string_view tensor) const {
-    for (std::string_view module = tensor;;) {
+    for (std::string_view module = tensor;; module = OuterModule(module)) {
       if (const auto found = devices_.find(module); found != devices_.end()) return found->second;
       if (module.empty())
         return BadInput("the device map gives no device for {}", Abbreviate(tensor));
-      const size_t dot = module.rfind('.');
-      module = module.substr(0, dot == std::string_view::npos ? 0 : dot);
     }
   }
 
@@ -161,6 +167,26 @@ absl::StatusOr<std::vector<Parameter>> PlaceParameters(const SourceWeights& sour
         "accelerate rejects a device map that is all on disk; put a module on a GPU or on \"cpu\"");
   }
   return parameters;
+}
+
+// A misspelt module would stay in memory unnoticed. It is no error, since accelerate's own maps
+// name modules that have no tensors.
+void NoteIdleEntries(const DeviceMap& map, const std::vector<Parameter>& parameters,
+                     std::vector<std::string>& notes) {
+  absl::flat_hash_set<std::string_view> modules = {""};
+  for (const Parameter& parameter : parameters) {
+    std::string_view module = parameter.entry.name;
+    while (modules.insert(module).second) module = OuterModule(module);
+  }
+  std::vector<std::string_view> idle;
+  for (const DeviceMapEntry& entry : map) {
+    if (entry.device.kind == Kind::kDisk && !modules.contains(entry.module)) {
+      idle.push_back(entry.module);
+    }
+  }
+  if (idle.empty()) return;
+  notes.push_back(absl::StrCat("The device map puts on disk what holds no tensor of the model: ",
+                               Abbreviate(absl::StrJoin(idle, ", ")), "."));
 }
 
 // What the recipe needs to load the rest of the model without reading what is on disk.
@@ -236,6 +262,7 @@ absl::StatusOr<OffloadResult> Offload(const Model& model, const OffloadRequest& 
                               source.inventory->dtype.value_or(parameters.front().entry.dtype)),
                           .notes = source.notes};
   result.recipe = OffloadRecipe(loader, AbsolutePath(request.output), result.dtype);
+  NoteIdleEntries(request.device_map, parameters, result.notes);
 
   std::erase_if(parameters,
                 [](const Parameter& parameter) { return parameter.device.kind != Kind::kDisk; });

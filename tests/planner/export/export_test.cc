@@ -155,6 +155,14 @@ TEST(Offload, JoinsExpertsAsTransformersHoldsThem) {
   EXPECT_EQ(Get(output / "model.layers.1.mlp.experts.gate_up_proj.dat"), joined);
 }
 
+TEST(Offload, NotesADiskEntryThatMatchesNothing) {
+  ASSERT_OK_AND_ASSIGN(const OffloadResult result,
+                       OffloadBy(Open(ZeroModel(kLlama)), R"({"": 0, "model.rotary_emb": "cpu",
+                           "model.layer.0": "disk", "model.layers.1": "disk"})",
+                                 NewFolder()));
+  EXPECT_THAT(result.notes, testing::ElementsAre(testing::EndsWith("model: model.layer.0.")));
+}
+
 TEST(Offload, RefusesMapsThatTheLoaderRejects) {
   const fs::path input = ZeroModel(kLlama);
   const Model model = Open(input);
