@@ -236,7 +236,7 @@ void CompareStoredBytes(const SizeResult& result, CheckpointTally& tally) {
 
 std::string ExpertsNote(std::string_view sizes) {
   return absl::StrCat(
-      "Routers and experts are quantized here, as in Petals. transformers 5 leaves them "
+      "int8 and nf4 quantize routers and experts too, as Petals does. transformers 5 leaves them "
       "unquantized, so there the model takes ",
       sizes, ".");
 }

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "fmt/format.h"
 #include "planner/checkpoint/tally.h"
 #include "planner/footprint/footprint.h"
 #include "planner/footprint/size.h"
@@ -33,7 +34,22 @@ using Formats = std::vector<SizeResult>;
 
 constexpr Table::Align kLeft = Table::Align::kLeft;
 
-std::string GiB(std::optional<int64_t> bytes) { return bytes ? FormatGiB(*bytes, 3) : "?"; }
+// What the tables of weights count in. In GiB, a small model's blocks would round to nothing.
+class Unit {
+ public:
+  explicit Unit(const Formats& formats) : small_(formats.front().weight_bytes < kGiB) {}
+
+  [[nodiscard]] std::string name() const { return small_ ? "MiB" : "GiB"; }
+
+  [[nodiscard]] std::string Format(std::optional<int64_t> bytes) const {
+    if (!bytes) return "?";
+    return fmt::format("{:.3f}", static_cast<double>(*bytes) / (small_ ? kMiB : kGiB));
+  }
+
+ private:
+  bool small_;
+};
+
 std::string Count(std::optional<int64_t> count) { return count ? FormatCount(*count) : "?"; }
 
 std::string FormatTitle(const SizeResult& size) {
@@ -101,12 +117,13 @@ Formats Compare(const Model& model, const SizeRequest& request, const SizeResult
 }
 
 Table WeightsTable(const Formats& formats) {
-  Table table{{{"GiB", kLeft}, {"parameters"}}, {}};
+  const Unit unit(formats);
+  Table table{{{unit.name(), kLeft}, {"parameters"}}, {}};
   for (const SizeResult& size : formats) table.columns.push_back({FormatTitle(size)});
   const SizeResult& first = formats.front();
   const auto cells = [&](std::optional<int64_t> parameters, const auto& bytes_of) {
     Cells row = {Count(parameters)};
-    for (const SizeResult& size : formats) row.push_back(GiB(bytes_of(size)));
+    for (const SizeResult& size : formats) row.push_back(unit.Format(bytes_of(size)));
     return row;
   };
   const auto add = [&](std::string label, Cells row, bool total = false) {
@@ -123,7 +140,7 @@ Table WeightsTable(const Formats& formats) {
       table);
   for (size_t i = 0; i < first.parts.size(); ++i) {
     const bool tied = first.parts[i].name == "head" && first.tied_head.value_or(false);
-    add(absl::StrCat(first.parts[i].name, tied ? " (tied to embeddings)" : ""),
+    add(std::string(tied ? "final norm (the head is tied)" : first.parts[i].name),
         cells(first.parts[i].parameters,
               [i](const SizeResult& size) { return size.parts[i].bytes; }));
   }
@@ -139,7 +156,8 @@ Table WeightsTable(const Formats& formats) {
 }
 
 Table BudgetTable(const Formats& formats) {
-  Table table{{{"Petals' budget, GiB", kLeft}}, {}};
+  const Unit unit(formats);
+  Table table{{{"Petals' budget, " + unit.name(), kLeft}}, {}};
   const auto has_budget = [](const SizeResult& size) {
     return size.quant_method.empty() && !size.blocks.empty() && size.blocks.front().budget;
   };
@@ -155,9 +173,9 @@ Table BudgetTable(const Formats& formats) {
         for (const SizeResult& size : formats) {
           if (!has_budget(size)) continue;
           budget = size.blocks[i].budget.value_or(budget);
-          cells.push_back(GiB(budget.memory));
+          cells.push_back(unit.Format(budget.memory));
         }
-        if (!cells.empty()) cells.push_back(GiB(budget.disk));
+        if (!cells.empty()) cells.push_back(unit.Format(budget.disk));
         return cells;
       },
       table);

@@ -63,6 +63,13 @@ TEST(SizeQuestion, ShowsThreeFormatsAndFoldsEqualBlocks) {
                                            "embeddings|262,144,000|0.488|0.488|0.488"}));
 }
 
+TEST(SizeQuestion, ShowsASmallModelInMiB) {
+  ASSERT_OK_AND_ASSIGN(const Answer answer, Ask(R"({"model": "gpt2"})"));
+  EXPECT_THAT(Lines(answer),
+              IsSupersetOf({"embeddings|39,383,808|75.119|75.119|75.119",
+                            "final norm (the head is tied)|1,536|0.003|0.003|0.003"}));
+}
+
 TEST(SizeQuestion, FoldsBlocksThatAlternate) {
   ASSERT_OK_AND_ASSIGN(const Answer answer, Ask(R"({"model": "gemma-2-9b"})"));
   EXPECT_THAT(Lines(answer), Contains(StartsWith("blocks 0, 2, ..., 40 (each of 21)|")));
