@@ -102,6 +102,7 @@ absl::Status WalkJson(std::string_view text,
                       absl::FunctionRef<absl::Status(const JsonEvent&)> visit) {
   boost::json::parse_options options;
   options.max_depth = kMaxJsonDepth;
+  options.allow_infinity_and_nan = true;  // Python writes them into an index's metadata.
   boost::json::basic_parser<Handler> parser(options, visit);
   ErrorCode error;
   const size_t used = parser.write_some(/*more=*/false, text.data(), text.size(), error);
@@ -109,6 +110,7 @@ absl::Status WalkJson(std::string_view text,
   if (error == boost::json::error::too_deep) {
     return BadInput("JSON is nested deeper than the limit of {}", kMaxJsonDepth);
   }
+  if (error == boost::json::error::incomplete) return BadInput("the JSON is cut short");
   if (error) return BadInput("not valid JSON: {} at byte {}", error.message(), used);
   if (used < text.size()) return BadInput("not valid JSON: extra data at byte {}", used);
   return absl::OkStatus();

@@ -199,7 +199,7 @@ TEST(Shards, AnIndexMustAgreeWithItsShardsAndStayInside) {
   std::filesystem::create_symlink("../outside.safetensors", folder / "link.safetensors");
   const auto with = [&](const std::string& entries) {
     Put(folder / "model.safetensors.index.json",
-        "\xEF\xBB\xBF{\"weight_map\": {" + entries + "}}\r\n");
+        "\xEF\xBB\xBF{\"metadata\": {\"loss\": NaN}, \"weight_map\": {" + entries + "}}\r\n");
     return ReadFolder(folder);
   };
   EXPECT_OK(with(R"("w": "link.safetensors")"));
