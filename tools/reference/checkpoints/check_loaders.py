@@ -35,6 +35,10 @@ def ask(*words: object) -> dict[str, Any]:
 
 
 def logits(model: Any) -> torch.Tensor:
+    for module in model.modules():
+        # bitsandbytes' AVX-512 kernel takes only weights whose rows are a multiple of 32.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
     with torch.no_grad():
         return model.eval()(input_ids=torch.arange(3, 11)[None], use_cache=False).logits.float()
 
