@@ -20,6 +20,7 @@
 #include "boost/iterator/iterator_adaptor.hpp"
 #include "boost/regex.hpp"
 #include "quant/base/limits.h"
+#include "quant/base/units.h"
 
 namespace blockfit {
 namespace {
@@ -127,11 +128,13 @@ bool MatchesAtStart(const boost::regex& regex, const std::string& name, int64_t&
 absl::Status ModulePatterns::Add(std::string_view pattern, PatternSyntax syntax, int value) {
   if (pattern.empty()) return absl::OkStatus();
   if (std::ssize(pattern) > kMaxPatternBytes) {
-    return absl::InvalidArgumentError(absl::StrCat("the limit is ", kMaxPatternBytes, " bytes"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the limit is ", FormatCount(kMaxPatternBytes), " bytes"));
   }
   if (std::cmp_greater_equal(scanned_.size(), kMaxScannedPatterns)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the limit is ", kMaxScannedPatterns, " regular expressions and wildcards in one list"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the limit is ", FormatCount(kMaxScannedPatterns),
+                     " regular expressions and wildcards in one list"));
   }
   empty_ = false;
   names_experts_ = names_experts_ || NumbersExperts(pattern);
@@ -230,7 +233,7 @@ absl::StatusOr<std::optional<int>> ModulePatterns::Find(std::string_view module,
   if (steps <= kMaxPatternSteps) return found;
   return absl::InvalidArgumentError(
       absl::StrCat("matching its lists of modules against this model takes more than the limit of ",
-                   kMaxPatternSteps, " steps"));
+                   FormatCount(kMaxPatternSteps), " steps"));
 }
 
 }  // namespace blockfit

@@ -14,6 +14,7 @@
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
+#include "quant/base/units.h"
 
 namespace blockfit {
 
@@ -76,7 +77,8 @@ class Dimensions::Parser {
 
   absl::StatusOr<Checked> Operand() {
     if (++dimensions_.steps_ > kMaxTowerSteps) {
-      return formula_.Error(absl::StrCat("a tower may take at most ", kMaxTowerSteps, " steps"));
+      return formula_.Error(
+          absl::StrCat("a tower may take at most ", FormatCount(kMaxTowerSteps), " steps"));
     }
     if (Take("(")) {
       ASSIGN_OR_RETURN(const Checked inner, Sum());

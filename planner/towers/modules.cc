@@ -18,6 +18,7 @@
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
+#include "quant/base/units.h"
 #include "quant/layout/dtype.h"
 
 namespace blockfit {
@@ -58,7 +59,7 @@ class ModuleWriter {
 
  private:
   static absl::Status TooLarge(const JsonNode& module) {
-    return module.Error(absl::StrCat("a tower may take at most ", kMaxTowerSteps,
+    return module.Error(absl::StrCat("a tower may take at most ", FormatCount(kMaxTowerSteps),
                                      " steps, and have names of at most ", kMaxNameLength,
                                      " bytes"));
   }
@@ -86,7 +87,7 @@ class ModuleWriter {
       if (repeat > kMaxBlocks) {
         return dimensions_.Blame(absl::StrCat("a tower would have ", repeat, " layers (",
                                               module["repeat"].Text().value_or(""),
-                                              "), but the limit is ", kMaxBlocks));
+                                              "), but the limit is ", FormatCount(kMaxBlocks)));
       }
       number = absl::StrCat(kCopyPlaceholder, ".");
     } else if (module["index"].present()) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <new>
 #include <span>
 #include <string>
 #include <string_view>
@@ -177,10 +178,18 @@ absl::StatusOr<Exit> Run(Words words) {
   return UnknownNameError("command", command, names);
 }
 
+absl::StatusOr<Exit> RunWithinMemory(Words words) {
+  try {
+    return Run(words);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  }
+}
+
 Exit Main(Words words) {
   // Passing `ulimit -f` is then a failed write, which is cleaned up and reported.
   std::signal(SIGXFSZ, SIG_IGN);
-  const absl::StatusOr<Exit> exit = Run(words);
+  const absl::StatusOr<Exit> exit = RunWithinMemory(words);
   if (exit.ok()) return *exit;
   Complain(exit.status().message());
   return IsEnvironmentFailure(exit.status()) ? Exit::kEnvironmentFailed : Exit::kBadInput;

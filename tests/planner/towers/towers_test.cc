@@ -89,7 +89,7 @@ TEST(Towers, BadConfigsNameTheKey) {
     return Build(R"("llava")", absl::StrCat(R"({"vision_config": )", vision, "}")).status();
   };
   EXPECT_THAT(with(R"({"patch_size": 0})"), IsBadInput("config.json: vision_config.patch_size"));
-  EXPECT_THAT(with(R"({"num_hidden_layers": 5000})"), IsBadInput("4096"));
+  EXPECT_THAT(with(R"({"num_hidden_layers": 5000})"), IsBadInput("4,096"));
   EXPECT_THAT(with(R"({"image_size": 268435456, "patch_size": 1})"), IsBadInput("image_size"));
   EXPECT_THAT(with("7"), IsBadInput("vision_config"));
   EXPECT_THAT(with(R"({"model_type": "dinov2"})"),
