@@ -2,11 +2,12 @@
 //
 //   ./bazelw run //tools/fit -- RUNS_FOLDER > configs/engines/overheads.json
 //
-// The scoreboard of docs/accuracy.md goes to standard error.
+// The tables of docs/accuracy.md and docs/calibration.md go to standard error.
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,6 +18,7 @@
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
 #include "tools/fit/fit.h"
+#include "tools/fit/gains.h"
 
 namespace blockfit {
 namespace {
@@ -24,11 +26,12 @@ namespace {
 constexpr size_t kWorstShown = 10;
 
 // "mean / median / worst", in percent.
-std::string Errors(std::span<const Miss> misses, std::optional<double> Miss::* error) {
+template <typename Item, typename Error>
+std::string Errors(std::span<const Item> items, Error Item::* error) {
   std::vector<double> sizes;
   double sum = 0;
-  for (const Miss& miss : misses) {
-    if (const std::optional<double> value = miss.*error)
+  for (const Item& item : items) {
+    if (const std::optional<double> value = item.*error)
       sum += sizes.emplace_back(100 * std::abs(*value));
   }
   if (sizes.empty()) return "none";
@@ -74,6 +77,27 @@ void PrintScoreboard(Fit fit) {
   }
 }
 
+void PrintGains(std::span<const Gain> gains) {
+  std::map<std::string, std::vector<Gain>> groups;
+  for (const Gain& gain : gains) {
+    const PlanRequest& source = gain.calibrated_on->request;
+    const PlanRequest& target = gain.planned->request;
+    const bool alike = source.tp == target.tp && source.pp == target.pp &&
+                       source.kv_dtype == target.kv_dtype && source.dtype == target.dtype &&
+                       source.quant == target.quant;
+    groups[fmt::format("{} | {}", EngineName(target.engine), alike ? "same" : "other")].push_back(
+        gain);
+  }
+  fmt::println(stderr, "\n| Version | Layout and precision | Pairs | Before | After |");
+  fmt::println(stderr, "|---|---|---|---|---|");
+  const auto print = [](std::string_view name, std::span<const Gain> group) {
+    fmt::println(stderr, "| {} | {} | {} | {} |", name, group.size(), Errors(group, &Gain::before),
+                 Errors(group, &Gain::after));
+  };
+  for (const auto& [name, group] : groups) print(name, group);
+  print("All | any", gains);
+}
+
 void PrintTerms(const FittedTerms& terms) {
   std::vector<std::string> lines;
   const auto add = [&](const FittedTerm& term) {
@@ -89,6 +113,8 @@ absl::Status FitFolder(const std::string& folder) {
   ASSIGN_OR_RETURN(const Fit fit, FitAndValidate(runs));
   PrintTerms(fit.terms);
   PrintScoreboard(fit);
+  ASSIGN_OR_RETURN(const std::vector<Gain> gains, CalibrationGains(runs));
+  PrintGains(gains);
   return absl::OkStatus();
 }
 

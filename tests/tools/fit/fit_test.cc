@@ -6,6 +6,7 @@
 #include "quant/base/units.h"
 #include "tests/support/catalogue.h"
 #include "tests/support/status.h"
+#include "tools/fit/gains.h"
 
 namespace blockfit {
 namespace {
@@ -34,6 +35,22 @@ std::vector<LoggedRun> RunsWithSampler(double sampler_bytes) {
 TEST(FitTest, RecoversAPlantedTerm) {
   ASSERT_OK_AND_ASSIGN(const FittedTerms terms, FitOverheads(RunsWithSampler(23)));
   EXPECT_NEAR(terms.sampler_bytes, 23, 0.05);
+}
+
+TEST(GainsTest, AProfileCarriesAFixedOverheadToAModelsOtherRuns) {
+  FittedTerms truth = FittedTerms::BuiltIn();
+  truth.runtime_mib += 1024;
+  std::vector<LoggedRun> runs = RunsWithSampler(truth.sampler_bytes);
+  for (LoggedRun& run : runs) {
+    run.observed = {.concurrency = PlanWithTerms(run.model, run.request, truth)->max_concurrency};
+  }
+  ASSERT_OK_AND_ASSIGN(const std::vector<Gain> gains, CalibrationGains(runs));
+  ASSERT_EQ(gains.size(), 6);
+  for (const Gain& gain : gains) {
+    EXPECT_EQ(gain.calibrated_on->id, gain.planned->id);
+    EXPECT_GT(gain.before, 0.015);
+    EXPECT_NEAR(gain.after, 0, 0.001);
+  }
 }
 
 TEST(FitTest, AFamilyIsJudgedByTermsThatNeverSawIt) {
