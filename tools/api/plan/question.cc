@@ -35,7 +35,8 @@ absl::Status ReadGpu(const JsonNode& value, Environment& environment, PlanArgume
   ASSIGN_OR_RETURN(GpuChoice choice, arguments.gpus.Read(value, environment));
   PlanRequest& request = arguments.request;
   if (choice.count && request.gpus && choice.count != request.gpus) {
-    return value.Error(fmt::format("that disagrees with gpus, which is {}", *request.gpus));
+    return value.Error(fmt::format(
+        "its count disagrees with gpus, which is {}; name the card alone", *request.gpus));
   }
   request.gpu = std::move(choice.gpu);
   if (choice.count) request.gpus = choice.count;

@@ -29,11 +29,11 @@ struct Part {
 
 constexpr auto kParts = std::to_array<Part>({
     {"Weights", &RankBudget::weight_bytes, false},
-    {"Cache", &RankBudget::cache_bytes, false},
     {"Activations", &RankBudget::activation_bytes, true},
     {"Runtime", &RankBudget::runtime_bytes, true},
     {"CUDA graphs", &RankBudget::graph_bytes, true},
     {"CUDA context", &RankBudget::context_bytes, true},
+    {"Cache", &RankBudget::cache_bytes, false},
     {"Other processes", &RankBudget::reserved_bytes, false},
 });
 
@@ -149,13 +149,14 @@ void AddVerdict(const PlanResult& plan, report::Document& document) {
 }
 
 report::MemoryBars::Bar MemoryBar(std::string label, const RankBudget& rank) {
+  // Parts that may be absent come last, so that the others keep their colours.
   report::MemoryBars::Bar bar = {
       std::move(label),
       rank.total_bytes,
       {{"Weights", rank.weight_bytes},
-       {"Cache", rank.cache_bytes},
        {"Activations", rank.activation_bytes},
        {"Runtime and graphs", rank.runtime_bytes + rank.graph_bytes + rank.context_bytes},
+       {"Cache", rank.cache_bytes},
        {"Other processes", rank.reserved_bytes}}};
   std::erase_if(bar.segments, [](const auto& segment) { return segment.bytes == 0; });
   return bar;

@@ -24,12 +24,18 @@ std::string Users(const PlanResult& plan) {
   return StrCat(text, " at ", FormatCount(plan.settings.context, "token"));
 }
 
+// "Safe" is at the bad end of the band.
 std::string LongestContext(const PlanResult& plan) {
-  const std::string users = FormatCount(plan.settings.concurrency, "user");
-  if (plan.max_context == 0) return StrCat("no context for ", users);
-  if (plan.max_context == kMaxContextTokens) return StrCat("any context for ", users);
-  return StrCat(plan.max_context == plan.model_max_context ? "the model's full " : "up to ",
-                FormatCount(plan.max_context, "token"), " for ", users);
+  const PlanSettings& settings = plan.settings;
+  const std::string users = FormatCount(settings.concurrency, "user");
+  if (plan.max_context == 0) return StrCat("and no context is safe for ", users);
+  if (plan.max_context == kMaxContextTokens) return StrCat("and any context is safe for ", users);
+  const bool whole = plan.max_context == plan.model_max_context;
+  if (whole && plan.max_context == settings.context && !settings.mixed_lengths) {
+    return "the model's maximum";
+  }
+  return StrCat("and ", whole ? "the model's full " : "up to ", FormatCount(plan.max_context),
+                " tokens are safe for ", users);
 }
 
 std::string WhatBinds(const PlanResult& plan) {
@@ -53,8 +59,9 @@ std::string WhatBinds(const PlanResult& plan) {
 std::string Summary(const PlanResult& plan) {
   const std::string blocks =
       plan.num_blocks ? StrCat(FormatCount(*plan.num_blocks, "block"), " a server, ") : "";
-  return StrCat(Opening(plan.verdict), ": ", blocks, Users(plan), ", ", LongestContext(plan), "; ",
-                WhatBinds(plan), ".");
+  const bool refused = plan.verdict == Verdict::kNo && plan.binding == Binding::kStartup;
+  return StrCat(Opening(plan.verdict), ": ", blocks, Users(plan), ", ",
+                refused ? "but " : LongestContext(plan) + "; ", WhatBinds(plan), ".");
 }
 
 std::string_view CacheDtypeName(const PlanSettings& settings) {

@@ -50,7 +50,7 @@ bool HasFigures(const report::Document& document) {
 
 constexpr std::string_view kFleet = R"({"fleet": {"version": 1,
     "nodes": [{"name": "n", "count": 2, "gpus": "2xH100"}, {"name": "desk", "gpus": ["l4", "24GiB"]}],
-    "models": [{"name": "chat", "model": "Llama-3.1-70B", "context": "8K", "concurrency": 4.0, "replicas": 2},
+    "models": [{"name": "chat", "model": "Llama-3.1-70B", "context": "8K", "concurrency": 2.0, "replicas": 2},
                {"model": "qwen3-8b", "gpu": "l4", "context": 4096, "launch_arguments": ["--port", "9"]}]}})";
 
 std::string FleetWith(std::string_view from, std::string_view to) {
@@ -82,6 +82,8 @@ TEST(SearchQuestion, ACountIsWhatIsAvailable) {
   EXPECT_THAT(answer.check_failure, HasSubstr("No set-up"));
   EXPECT_THAT(Ask(SearchQuestion(), R"({"model": "gpt2", "price": "h100:3"})"),
               IsBadInput("h100=2.49"));
+  EXPECT_THAT(Ask(SearchQuestion(), R"({"model": "gpt2", "context": "auto"})"),
+              IsBadInput("only `plan`"));
 }
 
 TEST(PlaceQuestion, APipelineHasItsPartitionAndLinks) {
@@ -180,6 +182,15 @@ TEST(CalibrateQuestion, WritesAProfileThatPlanUses) {
               R"({"model": "llama-3.1-8b", "gpu": "h100", "context": 4096, "utilization": 0.95, "profile": ")",
               path, "\"}")));
   EXPECT_NEAR(plan.at("max_concurrency").as_double(), 110, 0.01);
+  EXPECT_EQ(plan.at_pointer("/settings/engine"), "vllm@0.19.0");
+  EXPECT_THAT(ToJsonText(plan.at("assumptions")), HasSubstr("a profile from a log"));
+  for (const auto& [other, cause] :
+       {std::pair(R"("model": "qwen3-8b", "gpu": "h100")", "another model"),
+        std::pair(R"("model": "llama-3.1-8b", "gpu": "l40s")", "not l40s"),
+        std::pair(R"("model": "llama-3.1-8b", "gpu": "h100", "engine": "sglang")", "not sglang")}) {
+    EXPECT_THAT(Ask(PlanQuestion(), absl::StrCat("{", other, R"(, "profile": ")", path, "\"}")),
+                IsBadInput(cause));
+  }
   EXPECT_THAT(Ask(CalibrateQuestion(), request),
               FailsWith(absl::StatusCode::kAlreadyExists, "--force"));
 }

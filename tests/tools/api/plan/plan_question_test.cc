@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "tests/support/status.h"
@@ -45,6 +46,18 @@ TEST(PlanQuestionTest, APresetIsLaunchedByItsHubId) {
               StartsWith("vllm serve meta-llama/Llama-3.1-8B-Instruct "));
 }
 
+TEST(PlanQuestionTest, WeightsThatTheModelDoesNotHaveAreNotLaunchedByItsId) {
+  EXPECT_THAT(Launch("qwen3-8b --gpu h100 --quant int8"), StartsWith("vllm serve MODEL "));
+  EXPECT_THAT(Launch("deepseek-v3 --gpu 16xh200 --quant none"), StartsWith("vllm serve MODEL "));
+}
+
+TEST(PlanQuestionTest, WhereNoContextFitsAQuantizedModelsLongestIsSuggested) {
+  const object fp8 = Json("qwen3-32b --gpu 2x4090 --quant fp8");
+  EXPECT_THAT(ToJsonText(Json("qwen3-32b --gpu 2x4090").at("suggestions")),
+              HasSubstr(absl::StrCat(R"(["--quant","fp8","--context",")",
+                                     fp8.at("max_context").as_int64(), "\"]")));
+}
+
 TEST(PlanQuestionTest, GpusAloneAreOneReplicaAndOtherwiseMany) {
   const object one = Json("llama-3.1-8b --gpu 4xH100 --context 32K");
   EXPECT_EQ(one.at("settings").at("tp"), 4);
@@ -80,6 +93,8 @@ TEST(PlanQuestionTest, RefusalsSayWhatWouldWork) {
       {"llama-3.1-8b --gpu h100 --trust-remote-cdoe", "did you mean '--trust-remote-code'"},
       {"llama-3.1-8b --gpu h100 --enable-lora", "--enable-lora changes vLLM's memory"},
       {"llama-3.1-8b --gpu h100 --speculative-config.method ngram", "--speculative-config"},
+      {"llama-3.1-8b --gpu h100 -O3", "O3 changes vLLM's memory"},
+      {"qwen3-30b-a3b --gpu h100 --tp 4 --ep 2", "equals the tensor-parallel size"},
       {"llama-3.1-8b --gpu h100 --swap-space 4", "vLLM 0.35.0 has no --swap-space"},
       {"llama-3.1-8b --gpu h100 --quantization awq", "a checkpoint that is stored so"},
       {"llama-3.1-8b --gpu h100 --engine vllm@0.19 --mem-fraction-static 0.8", "SGLang's flag"},
