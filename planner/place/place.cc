@@ -4,10 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <limits>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
@@ -44,15 +47,58 @@ absl::StatusOr<std::vector<Gpu>> StageGpus(std::span<const Gpu> gpus, int64_t tp
   return stages;
 }
 
-// In both functions below, the cards of the partition are positions in
-// `request.stage_gpus`.
+// Finds the best partition under any score. The score's cards are positions in one list of GPUs.
+using Partitioner = absl::FunctionRef<Partition(StageScore)>;
+
+// Where all stages get the least pool of any, no stage can be scored alone. So each round finds the
+// largest shared pool among the splits that could still win: those whose every stage would beat the
+// best split so far, if it had the last round's pool. Pools only fall from round to round.
+absl::StatusOr<Partition> SplitSharingPool(const StageCosts& costs, std::span<const Gpu> cards,
+                                           Partitioner partitioner, int64_t& steps) {
+  constexpr double kRuledOut = -std::numeric_limits<double>::infinity();
+  Partition best{.score = kRuledOut};
+  std::optional<int64_t> pool;
+  while (steps <= kMaxReorderSteps) {
+    Partition next = partitioner([&](int64_t first, int64_t end, size_t card) {
+      ++steps;
+      if (pool && costs.ConcurrencyIn(first, end, *pool) <= best.score) return kRuledOut;
+      return static_cast<double>(costs.Cost(first, end, cards[card]).pool_bytes);
+    });
+    if (next.score <= 0) return pool ? best : next;
+
+    pool = static_cast<int64_t>(next.score);
+    next.score = std::numeric_limits<double>::infinity();
+    int64_t first = 0;
+    for (const Partition::Stage& stage : next.stages) {
+      next.score = std::min(next.score, costs.ConcurrencyIn(first, first + stage.blocks, *pool));
+      first += stage.blocks;
+    }
+    if (next.score > best.score) best = std::move(next);
+  }
+  return Error(absl::StatusCode::kOutOfRange,
+               "finding SGLang's best split is past the limit of {} steps; use fewer stages, or "
+               "list them in the order to use",
+               FormatCount(kMaxReorderSteps));
+}
+
+// `steps` counts the work that has a limit.
+absl::StatusOr<Partition> Split(const StageCosts& costs, std::span<const Gpu> cards,
+                                Partitioner partitioner, int64_t& steps) {
+  if (costs.shares_least_pool()) return SplitSharingPool(costs, cards, partitioner, steps);
+  return partitioner([&](int64_t first, int64_t end, size_t card) {
+    return Score(costs.Cost(first, end, cards[card]));
+  });
+}
+
+// Here and in SplitInAnyOrder, the cards of the partition are positions in `request.stage_gpus`.
 
 absl::StatusOr<Partition> SplitInOrder(const Model& model, const PlanRequest& request) {
   ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model, request));
-  return PartitionInOrder(costs.blocks(), request.stage_gpus.size(),
-                          [&](int64_t first, int64_t end, size_t card) {
-                            return Score(costs.Cost(first, end, request.stage_gpus[card]));
-                          });
+  const auto in_order = [&](StageScore score) {
+    return PartitionInOrder(costs.blocks(), request.stage_gpus.size(), score);
+  };
+  int64_t steps = 0;
+  return Split(costs, request.stage_gpus, in_order, steps);
 }
 
 // Equal GPUs are interchangeable, which is what makes all orders affordable.
@@ -104,15 +150,16 @@ absl::StatusOr<Partition> SplitInAnyOrder(const Model& model, PlanRequest reques
                                           Partition best) {
   const Kinds kinds(request.stage_gpus);
   RETURN_IF_ERROR(CheckReorderWork(kinds, blocks));
+  int64_t steps = 0;
   for (size_t first = 0; first < kinds.gpus.size(); ++first) {
     // The engine takes its batch limits from the first GPU.
     std::iter_swap(request.stage_gpus.begin(),
                    std::ranges::find(request.stage_gpus, kinds.gpus[first]));
     ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model, request));
-    Partition partition = PartitionInAnyOrder(
-        blocks, kinds.counts, first, [&](int64_t first_block, int64_t end_block, size_t kind) {
-          return Score(costs.Cost(first_block, end_block, kinds.gpus[kind]));
-        });
+    const auto any_order = [&](StageScore score) {
+      return PartitionInAnyOrder(blocks, kinds.counts, first, score);
+    };
+    ASSIGN_OR_RETURN(Partition partition, Split(costs, kinds.gpus, any_order, steps));
     if (partition.score > best.score) {
       kinds.ToPositions(partition);
       best = std::move(partition);
@@ -131,6 +178,7 @@ absl::StatusOr<PlaceResult> Place(const Model& model, const PlaceRequest& reques
   }
   const int64_t tp = request.workload.tp.value_or(1);
   ASSIGN_OR_RETURN(const std::vector<Gpu> stages, StageGpus(request.gpus, tp));
+  RETURN_IF_ERROR(CheckRanksBalance(request.workload.engine.kind, tp, request.gpus));
   PlaceResult result{.request = request.workload};
   PlanRequest& chosen = result.request;
   chosen.stage_gpus = stages;

@@ -21,6 +21,17 @@ void AddGpuAssumptions(const Setup& setup, std::vector<std::string>& notes) {
   }
 }
 
+void AddNodeAssumptions(const Setup& setup, std::vector<std::string>& notes) {
+  if (setup.settings.nodes == 1) return;
+  notes.push_back(StrCat("A replica spans ", setup.settings.nodes, " nodes. ",
+                         setup.engine() == EngineKind::kVllm
+                             ? "Unless your flags join them, the command expects a Ray cluster."
+                             : "Run the command on each, with its own --node-rank."));
+  if (setup.attention_tp() > setup.settings.tp * setup.settings.pp / setup.settings.nodes) {
+    notes.emplace_back("Tensor parallelism crosses nodes, which is slow without a fast fabric.");
+  }
+}
+
 void AddWeightAssumptions(const Setup& setup, std::vector<std::string>& notes) {
   const Quant quant = setup.request->quant;
   if (quant == Quant::kInt8) {
@@ -69,16 +80,15 @@ std::vector<std::string> SetupAssumptions(const Setup& setup) {
 std::vector<std::string> ReplicaAssumptions(const Replica& replica, std::span<const Stage> stages) {
   const Setup& setup = replica.setup();
   std::vector<std::string> notes = SetupAssumptions(setup);
-  if (!replica.unmeasured().empty()) {
+  if (replica.Extrapolates(setup.settings.context)) {
     notes.push_back(
-        StrCat("This plan extrapolates, so its band is twice as wide: no measurement "
-               "covers ",
-               replica.unmeasured(), "."));
+        StrCat("This plan extrapolates, so its band is twice as wide: no measurement covers ",
+               replica.Unmeasured(), "."));
   }
   if (setup.compute_capability == 0 && setup.stage_gpu(0).vendor == GpuVendor::kNvidia) {
     notes.emplace_back(
-        "The GPU's kind is unknown: it is taken to run every format, with an H100's "
-        "overheads.");
+        "The GPU's kind is unknown: it is taken to run every format, with an H100's overheads. "
+        "Its size is taken as the CUDA total, which is up to 10% below a card's nominal size.");
   }
   if (!setup.request->corrections.label.empty()) {
     notes.push_back(StrCat("Overheads are corrected by ", setup.request->corrections.label, "."));
@@ -87,8 +97,9 @@ std::vector<std::string> ReplicaAssumptions(const Replica& replica, std::span<co
     notes.push_back(StrCat("This is a first start; with a warm compile cache, the pool may gain ",
                            FormatBytes(saved), "."));
   }
-  if (setup.attention_tp() > setup.settings.tp * setup.settings.pp / setup.settings.nodes) {
-    notes.emplace_back("Tensor parallelism crosses nodes, which is slow without a fast fabric.");
+  AddNodeAssumptions(setup, notes);
+  if (stages.size() > 1 && replica.SharesLeastPool()) {
+    notes.emplace_back("SGLang gives every stage the cache of the one with least memory free.");
   }
   AddWeightAssumptions(setup, notes);
   AddCacheAssumptions(replica, notes);

@@ -58,16 +58,23 @@ class Judge {
   // vLLM's page 0 stands for "no page".
   int64_t ReservedPages() const { return setup_.engine() == EngineKind::kVllm ? 1 : 0; }
 
-  Room StageRoom(const Stage& stage, double utilization, BandEnd end) const {
-    const int64_t band = setup_.request->cache_bytes ? 0 : stage.band;
+  int64_t Band(const Stage& stage) const { return replica_.Band(stage, settings_.context); }
+
+  Room StageRoom(const Stage& stage, double utilization, BandEnd end, int64_t context) const {
+    const int64_t band = setup_.request->cache_bytes ? 0 : replica_.Band(stage, context);
     return paging_.RoomIn(replica_.PoolBytes(stage, utilization) + band * static_cast<int>(end),
                           stage.page_cost);
   }
 
   Room RoomAt(double utilization, BandEnd end) const {
+    return RoomAt(utilization, end, settings_.context);
+  }
+
+  // The context decides only how wide the band is.
+  Room RoomAt(double utilization, BandEnd end, int64_t context) const {
     Room least;
     for (const Stage& stage : stages_) {
-      const Room room = StageRoom(stage, utilization, end);
+      const Room room = StageRoom(stage, utilization, end, context);
       least = {std::min(least.pages, room.pages), std::min(least.slots, room.slots)};
     }
     if (end == BandEnd::kBad) least.pages = std::max<int64_t>(least.pages - ReservedPages(), 0);
@@ -91,7 +98,7 @@ class Judge {
   std::optional<Hazard> StageHazard(const Stage& stage, double utilization) const;
   std::optional<Hazard> WorstHazard(double utilization) const;
   std::string Describe(const Hazard& hazard) const;
-  int64_t LongestContext(const Room& room) const;
+  int64_t LongestContext() const;
   std::optional<double> LeastUtilization() const;
   void AddRanks(PlanResult& result) const;
   Binding WhatBinds(const Room& room, const PlanResult& result, bool hazard) const;
@@ -123,8 +130,8 @@ std::optional<Hazard> Judge::StageHazard(const Stage& stage, double utilization)
   }
   // The activation peak need not coincide with everything else, so only beyond it is this certain.
   const int64_t free = replica_.FreeBytes(stage, pool);
-  if (free < (fixed_pool ? stage.band : 0)) {
-    const int64_t doubt = stage.band + (fixed_pool ? 0 : overheads.activation + overheads.graphs);
+  if (free < (fixed_pool ? Band(stage) : 0)) {
+    const int64_t doubt = Band(stage) + (fixed_pool ? 0 : overheads.activation + overheads.graphs);
     return Hazard{Hazard::kOutOfMemory, free < -doubt, total - free, total};
   }
   const int64_t warmup = overheads.sampling + (profile.charges_graphs ? 0 : overheads.graphs);
@@ -177,12 +184,15 @@ std::string Judge::Describe(const Hazard& hazard) const {
       engine, will, FormatCount(hazard.needed), FormatCount(hazard.available));
 }
 
-int64_t Judge::LongestContext(const Room& room) const {
+int64_t Judge::LongestContext() const {
   const int64_t limit =
       std::min(setup_.inventory->max_context.value_or(kMaxContextTokens), kMaxContextTokens);
+  const Room within = RoomAt(settings_.utilization, BandEnd::kBad, 1);
+  const Room beyond = RoomAt(settings_.utilization, BandEnd::kBad, limit);
   const std::optional<int64_t> too_long = LeastWhere(1, limit, [&](int64_t tokens) {
     const Demand demand = paging_.DemandOf(tokens);
-    return Users(room, demand, demand) < settings_.concurrency;
+    return Users(replica_.Extrapolates(tokens) ? beyond : within, demand, demand) <
+           settings_.concurrency;
   });
   return too_long ? *too_long - 1 : limit;
 }
@@ -206,7 +216,8 @@ void Judge::AddRanks(PlanResult& result) const {
   result.ranks.reserve(stages_.size());
   for (const Stage& stage : stages_) {
     const int64_t pool = replica_.PoolBytes(stage, settings_.utilization);
-    const std::pair room(paging_.Requests(paging_.RoomIn(pool, stage.page_cost), longest_), pool);
+    const std::pair room(paging_.Requests(paging_.RoomIn(pool, stage.page_cost), longest_),
+                         pool + stage.withheld);
     if (result.ranks.empty() || room < tightest) {
       tightest = room;
       result.tightest_rank = std::ssize(result.ranks);
@@ -227,7 +238,7 @@ void Judge::AddRanks(PlanResult& result) const {
                             .context_bytes = stage.overheads.context,
                             .reserved_bytes = setup_.request->reserved_bytes,
                             .free_bytes = replica_.FreeBytes(stage, cache),
-                            .band_bytes = stage.band});
+                            .band_bytes = Band(stage)});
   }
 }
 
@@ -243,21 +254,20 @@ Binding Judge::WhatBinds(const Room& room, const PlanResult& result, bool hazard
 PlanResult Judge::Result() const {
   const double utilization = settings_.utilization;
   const Room room = RoomAt(utilization, BandEnd::kMiddle);
-  const Room sure_room = RoomAt(utilization, BandEnd::kBad);
   const std::optional<Hazard> hazard = WorstHazard(utilization);
   const bool refused = hazard && hazard->certain;
 
   PlanResult result;
   result.settings = settings_;
   result.users = Users(room);
-  result.users_low = Users(sure_room);
+  result.users_low = Users(RoomAt(utilization, BandEnd::kBad));
   result.users_high = Users(RoomAt(utilization, BandEnd::kGood));
   result.max_concurrency = paging_.Requests(room, longest_);
   result.kv_tokens = paging_.LoggedTokens(room, settings_.context);
-  result.max_context = refused ? 0 : LongestContext(sure_room);
+  result.max_context = refused ? 0 : LongestContext();
   result.min_utilization = LeastUtilization();
   result.model_max_context = setup_.inventory->max_context;
-  result.extrapolated = !replica_.unmeasured().empty();
+  result.extrapolated = replica_.Extrapolates(settings_.context);
   AddRanks(result);
 
   const PageCost& cost = stages_[static_cast<size_t>(result.tightest_rank)].page_cost;

@@ -51,8 +51,18 @@ class CommandWriter {
   LaunchCommand command_;
 };
 
+// Whether the plan is of other weights than the model's: ones that the engine cannot make as it
+// loads, or those that a quantized model was made from.
+bool NeedsOtherCheckpoint(const Setup& setup) {
+  const Quant quant = setup.request->quant;
+  return setup.engine() != EngineKind::kPetals &&
+         (quant == Quant::kInt8 || (quant != Quant::kAuto && setup.model->is_quantized()));
+}
+
 // The Hub id, or else the folder that the config came from.
-std::string ModelArgument(const Model& model) {
+std::string ModelArgument(const Setup& setup) {
+  if (NeedsOtherCheckpoint(setup)) return "MODEL";
+  const Model& model = *setup.model;
   std::string_view name = model.hub_id();
   if (name.empty()) {
     name = model.name();
@@ -111,7 +121,7 @@ void AddVllmNodes(const Setup& setup, CommandWriter& command) {
 LaunchCommand VllmCommand(const Setup& setup) {
   const PlanRequest& request = *setup.request;
   const PlanSettings& settings = setup.settings;
-  CommandWriter command({"vllm", "serve", ModelArgument(*setup.model)});
+  CommandWriter command({"vllm", "serve", ModelArgument(setup)});
   command.Partition("VLLM_PP_LAYER_PARTITION", request.partition);
   command.Size("--tensor-parallel-size", setup.attention_tp());
   command.Size("--data-parallel-size", settings.dp_attention);
@@ -141,7 +151,7 @@ LaunchCommand SglangCommand(const Setup& setup) {
   const PlanRequest& request = *setup.request;
   const PlanSettings& settings = setup.settings;
   CommandWriter command(
-      {"python", "-m", "sglang.launch_server", "--model-path", ModelArgument(*setup.model)});
+      {"python", "-m", "sglang.launch_server", "--model-path", ModelArgument(setup)});
   command.Partition("SGLANG_PP_LAYER_PARTITION", request.partition);
   command.Size("--tensor-parallel-size", settings.tp);
   if (setup.profile->attention_dp_flag) {
@@ -179,7 +189,7 @@ LaunchCommand ServeCommand(const Setup& setup) {
 }
 
 LaunchCommand PetalsCommand(const Setup& setup, int64_t blocks, int64_t cache_tokens) {
-  CommandWriter command({"python", "-m", "petals.cli.run_server", ModelArgument(*setup.model)});
+  CommandWriter command({"python", "-m", "petals.cli.run_server", ModelArgument(setup)});
   if (blocks > 0) command.Flag("--num_blocks", blocks);
   command.Flag("--quant_type", setup.settings.quant);
   command.Flag("--torch_dtype", DtypeName(setup.settings.dtype));

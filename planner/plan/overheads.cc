@@ -153,14 +153,17 @@ StageOverheads Overheads::OfStage(int64_t blocks, bool first, bool last, const G
   }
   const double graphs = terms_->graph_mib + terms_->graph_block_mib * Real(blocks) +
                         (experts_ ? terms_->graph_experts_mib : 0);
-  int64_t context = hopper ? kHopperContextBytes : kContextBytes;
-  if (distributed_) context += hopper ? kHopperNcclBytes : kNcclBytes;
   return {.activation = Bytes(resident_ + cold),
           .sampling = last ? Bytes(resident_ + sampling_) : 0,
           .compiling = Bytes(cold - warm),
           .runtime = Bytes(runtime),
           .graphs = Bytes(graph_share_ * MiB(graphs)),
-          .context = context};
+          .context = ContextBytes(gpu)};
+}
+
+int64_t Overheads::ContextBytes(const Gpu& gpu) const {
+  if (HopperOrLater(gpu)) return kHopperContextBytes + (distributed_ ? kHopperNcclBytes : 0);
+  return kContextBytes + (distributed_ ? kNcclBytes : 0);
 }
 
 }  // namespace blockfit

@@ -29,6 +29,8 @@ class Overheads {
   Overheads(const Setup& setup, const FittedTerms& terms, int64_t embedding_bytes);
 
   StageOverheads OfStage(int64_t blocks, bool first, bool last, const Gpu& gpu) const;
+  // What is taken before the engine starts to count.
+  int64_t ContextBytes(const Gpu& gpu) const;
 
  private:
   const FittedTerms* terms_;

@@ -25,6 +25,7 @@ absl::StatusOr<PlanResult> PlanReplica(const Setup& setup, const FittedTerms& te
     stages.push_back(replica.PriceStage(first, first + blocks, setup.stage_gpu(stages.size())));
     first += blocks;
   }
+  replica.EqualizePools(stages);
   PlanResult result = JudgeCapacity(replica, stages);
   if (stages.size() > 1) result.link_elements = setup.inventory->hidden_size;
   result.assumptions = ReplicaAssumptions(replica, stages);

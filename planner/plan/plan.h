@@ -2,6 +2,7 @@
 #define BLOCKFIT_PLANNER_PLAN_PLAN_H_
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,6 +27,9 @@ absl::StatusOr<PlanResult> PlanWithTerms(const Model& model, const PlanRequest& 
 // The tensor-parallel sizes that the model's heads, widths and quantization
 // blocks allow under `request`, ascending. Its own `tp` and `gpus` are ignored.
 std::vector<int64_t> ValidTensorParallelSizes(const Model& model, const PlanRequest& request);
+
+// Refuses GPUs that are too unequal for the engine to run one replica on.
+absl::Status CheckRanksBalance(EngineKind engine, int64_t tp, std::span<const Gpu> gpus);
 
 struct CapacityPoint {
   int64_t context = 0;

@@ -79,9 +79,11 @@ absl::StatusOr<EngineProfile> Amend(EngineProfile profile, const JsonNode& entry
   field("cached_mamba2_states", profile.cached_mamba2_states);
   field("caches_every_mamba_page", profile.caches_every_mamba_page);
   field("needs_state_per_sequence", profile.needs_state_per_sequence);
+  field("least_capability", profile.least_capability);
   field("formats", profile.formats);
   field("amd_formats", profile.amd_formats);
   field("block_fp8_from", profile.block_fp8_from);
+  field("keeps_mxfp4_scales", profile.keeps_mxfp4_scales);
   field("fp8_method", profile.fp8_method);
   field("eager_flags", profile.eager_flags);
   field("text_only_flags", profile.text_only_flags);

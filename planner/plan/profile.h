@@ -64,11 +64,14 @@ struct EngineProfile {
   bool caches_every_mamba_page = false;   // Prefix caching keeps a Mamba state for each page.
   bool needs_state_per_sequence = false;  // Refuses more sequences than the pool has pages.
 
+  int least_capability = 0;  // That its published builds run on.
   // Quantization methods, each with the least compute capability that runs it.
   std::vector<std::pair<std::string, int>> formats;
   std::vector<std::string> amd_formats;
   // Below this compute capability, Marlin runs block-scaled FP8, with a scale for each row.
   int block_fp8_from = 0;
+  // On Hopper, MXFP4 experts' scales stay as stored, beside the copy that the kernel reads.
+  bool keeps_mxfp4_scales = false;
 
   // Spellings on the command line. No `text_only_flags`: the towers are always loaded.
   std::string fp8_method;

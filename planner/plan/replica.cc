@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -17,13 +18,13 @@ namespace {
 constexpr int64_t kLongestMeasuredContext = 32'768;
 constexpr int64_t kLargestMeasuredSplit = 4;
 constexpr int64_t kLargestMeasuredGpu = 80 * kGiB;
-constexpr double kExtrapolatedBand = 2;
+constexpr int64_t kExtrapolatedBand = 2;
 
 // What vLLM keeps free when it sizes the pool after warm-up.
 constexpr int64_t kLeastMargin = kGiB;
 constexpr int64_t kLeastAmdMargin = 3 * kGiB;
 
-std::string Unmeasured(const Setup& setup) {
+absl::InlinedVector<std::string_view, 4> UnmeasuredSettings(const Setup& setup) {
   const PlanSettings& settings = setup.settings;
   const EngineProfile& profile = *setup.profile;
   const bool version_measured = !profile.measured_on.empty() &&
@@ -35,18 +36,17 @@ std::string Unmeasured(const Setup& setup) {
   const std::pair<bool, std::string_view> gaps[] = {
       {!version_measured, setup.engine() == EngineKind::kVllm ? "this version" : "this engine"},
       {version_measured && !gpus_measured, "this GPU with this version"},
-      {settings.context > kLongestMeasuredContext, "contexts above 32K"},
       {settings.tp > kLargestMeasuredSplit, "TP above 4"},
       {settings.pp > kLargestMeasuredSplit, "PP above 4"},
       {settings.expert_parallel, "expert parallelism"},
       {settings.dp_attention > 1, "data-parallel attention"},
       {settings.nodes > 1, "several nodes"},
   };
-  std::string text;
+  absl::InlinedVector<std::string_view, 4> found;
   for (const auto& [applies, what] : gaps) {
-    if (applies) absl::StrAppend(&text, text.empty() ? "" : ", ", what);
+    if (applies) found.push_back(what);
   }
-  return text;
+  return found;
 }
 
 int64_t Share(int64_t bytes, double share) {
@@ -81,7 +81,30 @@ Replica::Replica(const Setup& setup, const FittedTerms& terms, Paging paging)
       paging_(std::move(paging)),
       weights_(setup),
       overheads_(setup, terms, weights_.embedding_bytes()),
-      unmeasured_(Unmeasured(setup)) {}
+      unmeasured_(UnmeasuredSettings(setup)) {
+  for (const Gpu& gpu : setup.gpus()) {
+    least_free_at_start_ = std::min(least_free_at_start_, FreeAtStart(gpu));
+  }
+}
+
+int64_t Replica::FreeAtStart(const Gpu& gpu) const {
+  return gpu.memory_bytes - overheads_.ContextBytes(gpu) - setup_->request->reserved_bytes;
+}
+
+bool Replica::Extrapolates(int64_t context) const {
+  return !unmeasured_.empty() || context > kLongestMeasuredContext;
+}
+
+std::string Replica::Unmeasured() const {
+  auto gaps = unmeasured_;
+  if (setup_->settings.context > kLongestMeasuredContext) gaps.push_back("contexts above 32K");
+  std::string text;
+  for (size_t i = 0; i < gaps.size(); ++i) {
+    if (i > 0) text += i + 1 < gaps.size() ? ", " : " or ";
+    text += gaps[i];
+  }
+  return text;
+}
 
 Stage Replica::PriceStage(int64_t first_block, int64_t end_block, const Gpu& gpu) const {
   const Corrections& corrections = setup_->request->corrections;
@@ -102,10 +125,32 @@ Stage Replica::PriceStage(int64_t first_block, int64_t end_block, const Gpu& gpu
   const EngineProfile& profile = *setup_->profile;
   const int64_t modelled = Charged(profile, overheads) +
                            (profile.sizing == PoolSizing::kProfiled ? 0 : overheads.context);
-  const double width = unmeasured_.empty() ? 1 : kExtrapolatedBand;
-  stage.band = Share(modelled, width * terms_->overhead_band) +
-               Share(stage.weights, width * terms_->weight_band);
+  stage.measured_band =
+      Share(modelled, terms_->overhead_band) + Share(stage.weights, terms_->weight_band);
   return stage;
+}
+
+bool Replica::SharesLeastPool() const {
+  return setup_->profile->sizing == PoolSizing::kStaticFraction;
+}
+
+void Replica::EqualizePools(std::span<Stage> stages) const {
+  if (!SharesLeastPool()) return;
+  // The utilization moves every stage's pool alike, so any value gives the same differences.
+  int64_t least = kMaxGpuBytes;
+  int64_t band = 0;
+  for (const Stage& stage : stages) {
+    least = std::min(least, PoolBytes(stage, 1));
+    band = std::max(band, stage.measured_band);
+  }
+  for (Stage& stage : stages) {
+    stage.withheld = PoolBytes(stage, 1) - least;
+    stage.measured_band = band;
+  }
+}
+
+int64_t Replica::Band(const Stage& stage, int64_t context) const {
+  return stage.measured_band * (Extrapolates(context) ? kExtrapolatedBand : 1);
 }
 
 int64_t Replica::PoolBytes(const Stage& stage, double utilization) const {
@@ -114,12 +159,15 @@ int64_t Replica::PoolBytes(const Stage& stage, double utilization) const {
   const int64_t total = stage.gpu->memory_bytes;
   const int64_t free_at_start = total - stage.overheads.context - setup_->request->reserved_bytes;
   int64_t budget = Share(total, utilization);
-  if (profile.sizing == PoolSizing::kStaticFraction) budget = Share(free_at_start, utilization);
+  if (profile.sizing == PoolSizing::kStaticFraction) {
+    // What stays outside the fraction is a share of the fullest GPU's free memory, on all of them.
+    budget = free_at_start - least_free_at_start_ + Share(least_free_at_start_, utilization);
+  }
   if (profile.sizing == PoolSizing::kAfterWarmup) {
     const int64_t least = stage.gpu->vendor == GpuVendor::kAmd ? kLeastAmdMargin : kLeastMargin;
     budget = std::min(budget, free_at_start - std::max(least, stage.overheads.activation / 4 * 3));
   }
-  return budget - stage.weights - Charged(profile, stage.overheads);
+  return budget - stage.weights - Charged(profile, stage.overheads) - stage.withheld;
 }
 
 int64_t Replica::FreeBytes(const Stage& stage, int64_t cache_bytes) const {

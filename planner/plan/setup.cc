@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "planner/plan/plan.h"
 #include "planner/plan/precision.h"
 #include "planner/plan/sglang.h"
 #include "quant/base/checked.h"
@@ -98,6 +99,13 @@ absl::Status CheckGpus(Setup& setup) {
       setup.compute_capability = gpu.compute_capability;
     }
   }
+  if (const int least = setup.profile->least_capability;
+      setup.compute_capability > 0 && setup.compute_capability < least) {
+    return Error(absl::StatusCode::kFailedPrecondition,
+                 "{} {} needs compute capability {}, and this GPU has {}",
+                 EngineTitle(setup.engine()), setup.profile->Versions(),
+                 ComputeCapabilityName(least), ComputeCapabilityName(setup.compute_capability));
+  }
   return absl::OkStatus();
 }
 
@@ -113,6 +121,22 @@ absl::StatusOr<int64_t> CountStages(const PlanRequest& request) {
     stages = size;
   }
   return stages.value_or(0);
+}
+
+int64_t LeastDivisorFrom(int64_t least, int64_t number) {
+  while (number % least != 0) ++least;
+  return least;
+}
+
+// A stage is cut only if it is wider than a node, and then into equal parts. SGLang also needs
+// equally many stages on each node.
+int64_t CountNodes(const Setup& setup) {
+  const int64_t per_node = setup.request->gpus_per_node.value_or(kUsualGpusPerNode);
+  const int64_t tp = setup.settings.tp;
+  const int64_t pp = setup.settings.pp;
+  if (tp > per_node) return pp * LeastDivisorFrom(CeilDiv(tp, per_node), tp);
+  const int64_t nodes = CeilDiv(pp, per_node / tp);
+  return setup.engine() == EngineKind::kSglang ? LeastDivisorFrom(nodes, pp) : nodes;
 }
 
 absl::Status ResolveParallelism(Setup& setup) {
@@ -142,14 +166,9 @@ absl::Status ResolveParallelism(Setup& setup) {
     return BadInput("PP {} is more than the model's {}", settings.pp,
                     FormatCount(setup.inventory->num_blocks(), "block"));
   }
-  const int64_t per_node = request.gpus_per_node.value_or(kUsualGpusPerNode);
   settings.replicas = settings.gpus / replica;
-  settings.nodes = CeilDiv(replica, per_node);
-  if (request.gpus_per_node && replica % settings.nodes != 0) {
-    return BadInput("a replica's {} GPUs do not spread evenly over {} nodes of {}", replica,
-                    settings.nodes, per_node);
-  }
-  return absl::OkStatus();
+  settings.nodes = CountNodes(setup);
+  return CheckRanksBalance(setup.engine(), settings.tp, setup.gpus());
 }
 
 absl::Status CheckExpertsExist(const Setup& setup) {
@@ -232,6 +251,16 @@ absl::Status ResolveBatches(Setup& setup) {
 }
 
 }  // namespace
+
+absl::Status CheckRanksBalance(EngineKind engine, int64_t tp, std::span<const Gpu> gpus) {
+  if (engine != EngineKind::kSglang || tp == 1 || gpus.empty()) return absl::OkStatus();
+  const auto [least, most] = std::ranges::minmax_element(gpus, {}, &Gpu::memory_bytes);
+  if (least->memory_bytes >= most->memory_bytes / 10 * 9) return absl::OkStatus();
+  return BadInput(
+      "with tensor parallelism, SGLang refuses GPUs whose memory differs by more than a tenth, as "
+      "{} and {} do; use TP 1, or vLLM",
+      GpuLabel(*least), GpuLabel(*most));
+}
 
 absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& request) {
   RETURN_IF_ERROR(CheckRanges(request));

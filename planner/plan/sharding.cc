@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/str_replace.h"
 #include "fmt/format.h"
 #include "quant/base/checked.h"
 #include "quant/base/limits.h"
@@ -148,18 +149,37 @@ WeightFormat KernelFormat(const Setup& setup, const TensorFootprint& tensor) {
   return format;
 }
 
-// MXFP4 expert kernels work in whole tiles.
-WeightBytes PaddedExpertBytes(const Setup& setup, const TensorFootprint& tensor, int64_t extent) {
+// Marlin's and FlashInfer's kernels pad an expert's two widths.
+WeightBytes TiledExpertBytes(const Setup& setup, const TensorFootprint& tensor, int64_t extent) {
   const TensorSpec& spec = *tensor.spec;
   const bool wide_tiles = setup.compute_capability / 10 == 10 || setup.compute_capability == 0;
   const int64_t width =
       spec.fused_parts * RoundUp(extent / spec.fused_parts, wide_tiles ? 256 : 128);
   const int64_t hidden = RoundUp(SplitsOutputs(spec) ? spec.inputs() : spec.outputs(), 256);
-  WeightBytes bytes = SplitsOutputs(spec) ? BytesOf(tensor.format, width, hidden)
-                                          : BytesOf(tensor.format, hidden, width);
-  bytes.values *= tensor.count;
-  bytes.scales *= tensor.count;
-  return bytes;
+  return SplitsOutputs(spec) ? BytesOf(tensor.format, width, hidden)
+                             : BytesOf(tensor.format, hidden, width);
+}
+
+// Triton's kernel for Hopper swizzles values and scales, and pads each in its own way.
+WeightBytes SwizzledExpertBytes(const Setup& setup, const TensorFootprint& tensor, int64_t extent) {
+  const TensorSpec& spec = *tensor.spec;
+  const int64_t width = spec.fused_parts * RoundUp(extent / spec.fused_parts, 64);
+  const int64_t rows = SplitsOutputs(spec) ? width : spec.outputs();
+  const int64_t columns = SplitsOutputs(spec) ? spec.inputs() : width;
+  const WeightFormat& format = tensor.format;
+  return {.values = BytesOf(format, RoundUp(rows, 64), RoundUp(columns, 128)).values,
+          .scales = BytesOf(format, RoundUp(rows, 256), RoundUp(columns, 64)).scales,
+          .copies = setup.profile->keeps_mxfp4_scales ? BytesOf(format, rows, columns).scales : 0};
+}
+
+// MXFP4 expert kernels work in whole tiles.
+WeightBytes PaddedExpertBytes(const Setup& setup, const TensorFootprint& tensor, int64_t extent) {
+  const WeightBytes one = setup.compute_capability == 90
+                              ? SwizzledExpertBytes(setup, tensor, extent)
+                              : TiledExpertBytes(setup, tensor, extent);
+  return {.values = one.values * tensor.count,
+          .scales = one.scales * tensor.count,
+          .copies = one.copies * tensor.count};
 }
 
 WeightBytes RankBytes(const Setup& setup, TensorFootprint tensor, const Split& split) {
@@ -244,7 +264,7 @@ std::string ShardingObstacle(const Setup& setup, int64_t tp) {
       found->tensor == nullptr
           ? fmt::format("the model's {} {}", FormatCount(found->count), found->what)
           : fmt::format("the {} {} of {}", FormatCount(found->count), found->what,
-                        found->tensor->name);
+                        absl::StrReplaceAll(found->tensor->name, {{"{}", "*"}}));
   std::string text = fmt::format("{} do not divide among {} ranks", subject, found->ranks);
   if (found->tile > 0) text += fmt::format(" in whole quantization blocks of {}", found->tile);
   if (found->tensor != nullptr && found->tensor->role == TensorRole::kRoutedExpert) {

@@ -47,9 +47,17 @@ StageCost StageCosts::Cost(int64_t first_block, int64_t end_block, const Gpu& gp
           .runtime_bytes = stage.overheads.runtime,
           .graph_bytes = stage.overheads.graphs,
           .pool_bytes = pool,
-          .band_bytes = stage.band,
+          .band_bytes = replica.Band(stage, parts_->setup.settings.context),
           .page_bytes = stage.page_cost.page_bytes,
           .concurrency = concurrency};
+}
+
+bool StageCosts::shares_least_pool() const { return parts_->replica->SharesLeastPool(); }
+
+double StageCosts::ConcurrencyIn(int64_t first_block, int64_t end_block, int64_t pool_bytes) const {
+  const Paging& paging = parts_->replica->paging();
+  return paging.Requests(paging.RoomIn(pool_bytes, paging.CostOf(first_block, end_block)),
+                         parts_->demand);
 }
 
 }  // namespace blockfit

@@ -49,6 +49,11 @@ class StageCosts {
   // sampler. Requires 0 <= first_block < end_block <= blocks().
   StageCost Cost(int64_t first_block, int64_t end_block, const Gpu& gpu) const;
 
+  // Whether the engine gives every stage the least `pool_bytes` of any, as SGLang does. A stage's
+  // own `concurrency` is then only an upper bound, and this gives the real figure.
+  bool shares_least_pool() const;
+  double ConcurrencyIn(int64_t first_block, int64_t end_block, int64_t pool_bytes) const;
+
  private:
   struct Parts;
   explicit StageCosts(std::unique_ptr<const Parts> parts);

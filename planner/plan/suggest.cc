@@ -177,8 +177,27 @@ class Suggester {
     const bool cache_helps = attempt(request_.quant, "", true);
     if (settings_.quant != "none") return;
     for (const auto& [quant, name] : {std::pair(Quant::kFp8, "FP8"), {Quant::kNf4, "NF4"}}) {
-      if (attempt(quant, name, false) || (!cache_helps && attempt(quant, name, true))) return;
+      if (attempt(quant, name, false)) return;
+      const bool shortened = QuantizeAndShorten(quant, name);
+      if ((!cache_helps && attempt(quant, name, true)) || shortened) return;
     }
+  }
+
+  // Where no context fits as it is, the longest that does with smaller weights.
+  bool QuantizeAndShorten(Quant quant, std::string_view name) {
+    if (result_.max_context > 0 || !request_.lengths.empty()) return false;
+    PlanRequest quantized = request_;
+    quantized.quant = quant;
+    const absl::StatusOr<PlanResult> plan = Plan(model_, quantized);
+    if (!plan.ok() || plan->max_context == 0) return false;
+    const int64_t tokens = plan->max_context;
+    return Try({StrCat("Quantize the weights to ", name, ", with ", FormatCount(tokens), " tokens"),
+                {"--quant", std::string(QuantName(quant)), "--context", StrCat(tokens)},
+                /*lossy=*/true},
+               [quant, tokens](auto& next) {
+                 next.quant = quant;
+                 next.context = tokens;
+               });
   }
 
   const Model& model_;

@@ -28,7 +28,7 @@ TEST(LoggedStartTest, WeightsAndConcurrencyMatchOnH100) {
     PlanRequest request = AsLogged(tp);
     request.pp = pp;
     ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(PresetModel(preset), request));
-    EXPECT_NEAR(InGiB(plan.ranks[0].weight_bytes) / weights_gib, 1, 0.012) << preset;
+    EXPECT_NEAR(InGiB(plan.ranks[0].weight_bytes) / weights_gib, 1, 0.005) << preset;
     EXPECT_NEAR(plan.max_concurrency / concurrency, 1, 0.01) << preset;
     EXPECT_FALSE(plan.extrapolated);
   }
@@ -38,6 +38,16 @@ TEST(LoggedStartTest, AllocatorRoundingShowsInTheWeights) {
   // The tensors alone are 14.19 GiB.
   ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(PresetModel("qwen2.5-7b"), AsLogged()));
   EXPECT_EQ(FormatGiB(plan.ranks[0].weight_bytes), "14.25");
+}
+
+TEST(LoggedStartTest, Mxfp4OnHopperKeepsItsScalesTwice) {
+  const Model model = PresetModel("gpt-oss-20b");
+  PlanRequest request = AsLogged();
+  const int64_t twice = Plan(model, request)->ranks[0].weight_bytes;
+  EXPECT_NEAR(InGiB(twice), 13.64, 0.03);
+  request.engine.version = {0, 26, 0};
+  // A byte for each 32 weights, of 24 x 32 experts with three 2,880 x 2,880 matrices.
+  EXPECT_NEAR(InGiB(twice - Plan(model, request)->ranks[0].weight_bytes), 0.556, 0.04);
 }
 
 TEST(LoggedStartTest, TheOlderSamplerTakesMore) {
@@ -129,14 +139,16 @@ TEST(ShardingTest, KvHeadsAreReplicatedBeyondTheirNumber) {
 TEST(ShardingTest, DataParallelAttentionMultipliesLatentCaches) {
   const Model model = PresetModel("deepseek-v3");
   PlanRequest request = On("b200", "vllm", 32768, 8);
+  request.cache_bytes = 20 * kGiB;
   ASSERT_OK_AND_ASSIGN(const PlanResult shared, Plan(model, request));
   request.dp_attention = 8;
   request.expert_parallel = true;
   ASSERT_OK_AND_ASSIGN(const PlanResult apart, Plan(model, request));
   // Each rank now holds all 17 billion parameters outside the routed experts, not an eighth.
   EXPECT_NEAR(InGiB(apart.ranks[0].weight_bytes - shared.ranks[0].weight_bytes), 14.5, 1.5);
-  EXPECT_EQ(apart.users, 8 * static_cast<int64_t>(apart.max_concurrency));
-  EXPECT_GT(apart.users, 3 * shared.users);
+  // A request takes 32,768 x 61 x 576 x 2 bytes, on every rank that serves it.
+  EXPECT_EQ(shared.users, 9);
+  EXPECT_EQ(apart.users, 8 * 9);
 }
 
 TEST(ShardingTest, PipelinesSplitAsEachEngineDoes) {
@@ -173,7 +185,12 @@ TEST(EngineTest, OthersMemoryBreaksABudgetButOnlyShrinksAMeasuredPool) {
   request.engine.version = {0, 35, 0};
   ASSERT_OK_AND_ASSIGN(const PlanResult newer, Plan(model, request));
   EXPECT_EQ(newer.verdict, Verdict::kFits);
-  EXPECT_EQ(newer.ranks[0].free_bytes, kGiB);
+  // vLLM's margin is three quarters of the activation peak, and at least 1 GiB.
+  EXPECT_NEAR(InGiB(newer.ranks[0].free_bytes), 0.75 * InGiB(newer.ranks[0].activation_bytes),
+              1e-6);
+  request.max_batched_tokens = 512;
+  request.eager = true;
+  EXPECT_EQ(Plan(model, request)->ranks[0].free_bytes, kGiB);
 }
 
 TEST(EngineTest, WhatWasNotMeasuredSaysSoAndWidensTheBand) {
@@ -199,6 +216,45 @@ TEST(EngineTest, SglangComputesItsFraction) {
   PlanRequest greedy = On("h100", "sglang", 8192);
   greedy.utilization = 0.995;
   EXPECT_THAT(Plan(model, greedy)->warnings, ElementsAre(HasSubstr("run out of memory")));
+}
+
+TEST(EngineTest, SglangGivesEveryStageTheLeastPool) {
+  const Model model = PresetModel("llama-3.1-8b");
+  PlanRequest request = {.engine = {EngineKind::kSglang},
+                         .stage_gpus = {CatalogueGpu("l40s"), CatalogueGpu("l4")},
+                         .partition = {24, 8},
+                         .context = 8192,
+                         .utilization = 0.8};
+  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(model, request));
+  const RankBudget& small = plan.ranks[1];
+  EXPECT_NEAR(InGiB(small.weight_bytes + small.cache_bytes),
+              0.8 * InGiB(small.total_bytes - small.context_bytes), 1e-6);
+  EXPECT_EQ(plan.kv_tokens, small.cache_bytes / (24 * 4096));
+
+  request.tp = 2;
+  EXPECT_THAT(Plan(model, request), IsBadInput("differs by more than a tenth"));
+}
+
+TEST(EngineTest, NodesHoldWholeStagesAndForSglangEquallyMany) {
+  const auto nodes = [](std::string_view engine, int64_t tp, int64_t pp, int64_t per_node) {
+    PlanRequest request = On("h100", engine, 8192, tp);
+    request.pp = pp;
+    request.gpus_per_node = per_node;
+    return Plan(PresetModel("llama-3.1-70b"), request).value().settings.nodes;
+  };
+  EXPECT_EQ(nodes("vllm", 1, 9, 8), 2);
+  EXPECT_EQ(nodes("sglang", 1, 9, 8), 3);
+  EXPECT_EQ(nodes("vllm", 4, 3, 6), 3);
+  EXPECT_EQ(nodes("sglang", 16, 2, 6), 8);
+}
+
+TEST(EngineTest, VoltaNeedsAnOlderVllm) {
+  const Model model = PresetModel("qwen3-8b");
+  EXPECT_EQ(Plan(model, On("v100-32gb", "vllm@0.19", 8192))->verdict, Verdict::kFits);
+  for (const char* engine : {"vllm@0.20", "sglang"}) {
+    EXPECT_THAT(Plan(model, On("v100-32gb", engine, 8192)),
+                FailsWith(absl::StatusCode::kFailedPrecondition, "needs compute capability 7.5"));
+  }
 }
 
 TEST(EngineTest, PetalsTakesItsOwnNumberOfBlocks) {

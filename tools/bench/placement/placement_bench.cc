@@ -51,15 +51,17 @@ BENCHMARK_CAPTURE(SearchCatalogue, llama_70b_1000_users, "llama-3.1-70b", 1000)
     ->Unit(benchmark::kMillisecond);
 
 // No two of the GPUs are alike.
-void Place126BlocksOn64Gpus(benchmark::State& state) {
+void Place126BlocksOn64Gpus(benchmark::State& state, EngineKind engine) {
   const Model model = PresetModel("llama-3.1-405b");
-  PlaceRequest request{.workload = {.context = 32'768}};
+  PlaceRequest request{.workload = {.engine = {engine}, .context = 32'768}};
   for (int64_t gpu = 0; gpu < 64; ++gpu)
     request.gpus.push_back({.memory_bytes = (24 + (gpu * 37 % 64)) * kGiB});
   while (state.KeepRunning())
     state.counters["users"] = static_cast<double>(Place(model, request).value().plan.users);
 }
-BENCHMARK(Place126BlocksOn64Gpus)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(Place126BlocksOn64Gpus, vllm, EngineKind::kVllm)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(Place126BlocksOn64Gpus, sglang, EngineKind::kSglang)
+    ->Unit(benchmark::kMillisecond);
 
 // 100 models on 10,000 GPUs of eight kinds. The argument is the replicas of each model.
 void PackFleetOf10000(benchmark::State& state) {
