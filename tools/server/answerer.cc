@@ -27,8 +27,8 @@ namespace {
 // Within these, a question that is not marked slow takes about a millisecond at most.
 constexpr int64_t kQuickBodyBytes = 16 * kKiB;
 constexpr int64_t kQuickBlocks = 256;
-// Past this, parsing alone takes milliseconds.
-constexpr int64_t kLongBodyBytes = kMiB;
+// Parsed and copied, JSON can take forty times the memory of its text.
+constexpr int64_t kBulkyBodyBytes = kMiB;
 
 constexpr auto kContentTypes = std::to_array<Named<OutputFormat>>({
     {"application/json", OutputFormat::kJson},
@@ -123,12 +123,13 @@ HttpReply Answerer::Reply(const Question& question, std::string body) {
       return Respond(question, request, std::move(model));
     }
   }
-  const bool is_long = question.info().slow || std::ssize(body) > kLongBodyBytes;
+  Lane lane = question.info().slow ? Lane::kLong : Lane::kBrief;
+  if (std::ssize(body) > kBulkyBodyBytes) lane = Lane::kBulky;
   return SlowWork{.run =
                       [this, &question, body = std::move(body)] {
                         return Respond(question, JsonDocument::Parse(body, "request"));
                       },
-                  .is_long = is_long};
+                  .lane = lane};
 }
 
 std::optional<Model> Answerer::FindQuickModel(const JsonNode& request) {

@@ -5,8 +5,8 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
-#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
@@ -47,8 +47,7 @@ constexpr int kLongWorkNiceness = 10;
 struct Shared {
   const HttpOptions options;
   HttpHandler& handler;
-  asio::thread_pool slow_workers;
-  asio::thread_pool long_workers;
+  std::array<asio::thread_pool, 3> lanes;
   std::atomic<int64_t> connections = 0;
   std::atomic<int64_t> large_body_bytes = 0;
   std::atomic<bool> stopping = false;
@@ -75,7 +74,8 @@ class Claim {
 class Connection;
 using Connections = std::unordered_set<Connection*>;
 
-// Owned by its pending operation: it closes when it starts no other.
+// Owned by its pending operation, or by itself while it waits for slow work: it
+// closes when it starts nothing else.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(Socket socket, Shared& shared, Connections& peers)
@@ -216,24 +216,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Respond(std::get<HttpResponse>(std::move(reply)));
   }
 
-  // The worker hands its reference back to the loop, the only thread on which a
-  // connection may be used or destroyed.
+  // Only its loop may use or destroy a connection, and one that has timed out
+  // does not wait for its work. So the worker's reference is weak.
   void Defer(SlowWork work) {
     Enter(Phase::kWorking, options_.timeout);
-    asio::thread_pool& workers = work.is_long ? shared_.long_workers : shared_.slow_workers;
-    asio::post(workers, [self = shared_from_this(), work = std::move(work),
-                         loop = asio::make_work_guard(socket_.get_executor()), deadline = deadline_,
-                         body = large_body_]() mutable {
-      if (work.is_long) {
+    waiting_ = shared_from_this();
+    asio::thread_pool& workers = shared_.lanes.at(static_cast<size_t>(work.lane));
+    asio::post(workers, [weak = weak_from_this(), work = std::move(work),
+                         loop = socket_.get_executor(), deadline = deadline_, body = large_body_] {
+      if (work.lane != Lane::kBrief) {
         // On Linux this lowers the calling thread alone.
         [[maybe_unused]] thread_local const int kLowered = nice(kLongWorkNiceness);
       }
       std::optional<HttpResponse> response;
       if (Clock::now() < deadline) response = work.run();
-      asio::post(loop.get_executor(),
-                 [self = std::move(self), response = std::move(response)]() mutable {
-                   self->Resume(std::move(response));
-                 });
+      asio::post(loop, [weak, response = std::move(response)]() mutable {
+        if (const auto self = weak.lock()) self->Resume(std::move(response));
+      });
     });
   }
 
@@ -271,6 +270,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     response_.content_length(response.body.size());
     if (!head_only_) response_.body() = std::move(response.body);
     http::async_write(socket_, response_, Then(&Connection::Finish));
+    waiting_.reset();
   }
 
   void Finish(ErrorCode error, size_t /*sent*/) {
@@ -297,6 +297,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Connections& peers_;
   Claim slot_;
   std::shared_ptr<Claim> large_body_;
+  std::shared_ptr<Connection> waiting_;  // Itself, in Phase::kWorking.
   Phase phase_ = Phase::kIdle;
   Clock::time_point deadline_;
   bool head_only_ = false;
@@ -353,8 +354,10 @@ class BeastServer final : public HttpServer {
   BeastServer(const HttpOptions& options, HttpHandler& handler)
       : acceptor_(context_.get_executor(), Resolve(options)),
         endpoint_(acceptor_.local_endpoint()),
-        shared_{options, handler, asio::thread_pool(options.slow_work_threads),
-                asio::thread_pool(options.slow_work_threads)} {
+        shared_{options,
+                handler,
+                {asio::thread_pool(options.slow_work_threads),
+                 asio::thread_pool(options.slow_work_threads), asio::thread_pool(1)}} {
     for (int i = 0; i < options.connection_threads; ++i) {
       loops_.emplace_back(shared_);
     }
@@ -363,12 +366,16 @@ class BeastServer final : public HttpServer {
   }
 
   ~BeastServer() override {
+    Stop();
+    for (asio::thread_pool& lane : shared_.lanes) lane.join();  // They post to the loops.
+  }
+
+  void Stop() override {
+    if (shared_.stopping) return;
     asio::post(context_, [this] { acceptor_.close(); });
     thread_.join();
     shared_.stopping = true;
     for (Loop& loop : loops_) loop.Join();
-    shared_.slow_workers.join();
-    shared_.long_workers.join();
   }
 
   std::string url() const override {

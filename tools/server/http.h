@@ -32,11 +32,17 @@ struct HttpResponse {
   std::vector<std::pair<std::string, std::string>> headers;
 };
 
+// Each lane has threads of its own, so that work never queues behind that of another kind.
+enum class Lane : uint8_t {
+  kBrief,
+  kLong,   // At a lower priority.
+  kBulky,  // Likewise, and one at a time: for work that needs much memory.
+};
+
 // Work that runs on a thread that serves no connection.
 struct SlowWork {
   std::function<HttpResponse()> run;
-  // Long work has threads of its own, at a lower priority, so other work never queues behind it.
-  bool is_long = false;
+  Lane lane = Lane::kBrief;
 };
 using HttpReply = std::variant<HttpResponse, SlowWork>;
 
@@ -63,7 +69,7 @@ struct HttpOptions {
   std::string host = "127.0.0.1";
   uint16_t port = 0;  // 0 takes a free one.
   int connection_threads = 1;
-  int slow_work_threads = 16;  // And as many for long work.
+  int slow_work_threads = 16;  // For each of the brief and the long lane.
   int64_t max_connections = 4096;
   uint32_t max_header_bytes = 16 << 10;
   int64_t max_body_bytes = 1 << 20;
@@ -84,9 +90,12 @@ class HttpServer {
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const HttpOptions& options,
                                                            HttpHandler& handler);
 
+  // Stops, and waits for the work of requests that have timed out, which may be long.
+  virtual ~HttpServer() = default;
+
   // Stops accepting, closes idle connections, and returns once every request
   // that has begun is answered or has timed out.
-  virtual ~HttpServer() = default;
+  virtual void Stop() = 0;
 
   // Such as "http://127.0.0.1:8080".
   virtual std::string url() const = 0;

@@ -97,8 +97,8 @@ absl::StatusOr<Settings> ReadSettings(const Options<Settings>& flags, const Json
   Settings settings;
   Environment environment;
   RETURN_IF_ERROR(ReadOptions(flags, values, environment, settings));
-  const char* token =
-      std::getenv("BLOCKFIT_TOKEN");  // NOLINT(concurrency-mt-unsafe): no threads yet
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no threads yet
+  const char* token = std::getenv("BLOCKFIT_TOKEN");
   if (token != nullptr && settings.service.token.empty()) {
     ASSIGN_OR_RETURN(settings.service.token, CheckToken("BLOCKFIT_TOKEN", token));
   }
@@ -113,6 +113,7 @@ void AllowAllDescriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// Returns only if it cannot listen.
 absl::Status ServeUntilSignalled(const Settings& settings) {
   // Blocked before any thread starts, so that only sigwait receives them.
   sigset_t signals;
@@ -129,9 +130,10 @@ absl::Status ServeUntilSignalled(const Settings& settings) {
 
   int received = 0;
   sigwait(&signals, &received);
-  // While the server's destructor finishes the requests, a second signal ends the process.
+  // While the server finishes its requests, a second signal ends the process.
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
-  return absl::OkStatus();
+  server->Stop();
+  std::quick_exit(0);  // Destructors would wait for work whose request has timed out.
 }
 
 absl::Status Run(std::span<const std::string> words) {

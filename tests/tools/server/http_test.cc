@@ -31,20 +31,20 @@ void WaitUntil(const Condition& condition) {
   while (!condition()) std::this_thread::sleep_for(milliseconds(1));
 }
 
-// Echoes the request. Work on /slow is long, and ends only when the test says so. The answer to
+// Echoes the request. Work on /slow and /bulky ends only when the test says so. The answer to
 // /large is more than a socket's buffers take.
 struct Echo : HttpHandler {
   HttpReply Handle(HttpRequest request) override {
     HttpResponse response{200, "text/plain", request.method + request.path + " " + request.body};
     if (request.path == "/large") response.body.resize(kLargeBytes);
     if (request.path == "/deferred") return SlowWork{.run = [response] { return response; }};
-    if (request.path != "/slow") return response;
+    if (request.path != "/slow" && request.path != "/bulky") return response;
     const auto run = [this, response] {
       ++working;
       finished.wait();
       return response;
     };
-    return SlowWork{.run = run, .is_long = true};
+    return SlowWork{.run = run, .lane = request.path == "/slow" ? Lane::kLong : Lane::kBulky};
   }
   void CountResponse(std::string_view path, int status,
                      std::chrono::duration<double> /*elapsed*/) override {
@@ -199,6 +199,21 @@ TEST_F(HttpTest, StoppingFinishesBegunRequestsAndClosesTheRest) {
   const Reply last = slow.Receive();
   EXPECT_EQ(last.status, 200);
   EXPECT_THAT(last.head, HasSubstr("Connection: close"));
+}
+
+TEST_F(HttpTest, StoppingDoesNotWaitForWorkWhoseRequestTimedOut) {
+  EXPECT_EQ(Client(Start({.timeout = milliseconds(200)})).Exchange(Get("/slow")).status, 503);
+  server->Stop();
+  EXPECT_EQ(echo.connections, 0);
+  echo.finish.set_value();
+}
+
+TEST_F(HttpTest, BulkyWorkRunsOneAtATime) {
+  const uint16_t port = Start({.timeout = milliseconds(200)});
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(Client(port).Exchange(Get("/bulky")).status, 503);
+  echo.finish.set_value();
+  server.reset();
+  EXPECT_LE(echo.working, 1);
 }
 
 TEST_F(HttpTest, SaysWhyItCannotListen) {

@@ -27,7 +27,7 @@ def requests_naming(path, api):
             for option in [*content["schema"]["properties"], "family"]:
                 for value in (path, [path]):
                     yield route, {**content["example"], option: value}
-    for key in ("model", "family", "revision", "gpu", "gpu_file", "profile"):
+    for key in ("model", "family", "revision", "gpu", "launch_arguments"):
         fleet = {"version": 1, "nodes": NODES, "models": [{"model": "gpt2", key: path}]}
         yield "/v1/place", {"fleet": fleet}
 

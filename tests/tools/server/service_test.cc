@@ -138,13 +138,14 @@ TEST_F(ServiceTest, OnlyQuickQuestionsAboutSmallCachedModelsRunOnAConnectionThre
   EXPECT_TRUE(IsDeferred("/v1/count", R"({"model": "llama-3.1-8b", "hf_overrides": {}})"));
 }
 
-TEST_F(ServiceTest, LoadingAModelDoesNotQueueBehindSlowQuestions) {
-  const auto is_long = [&](const std::string& path) {
-    const HttpRequest request{.method = "POST", .path = path, .body = std::string(kPreset)};
-    return std::get<SlowWork>(service->Handle(request)).is_long;
+TEST_F(ServiceTest, LoadingAModelDoesNotQueueBehindSlowQuestionsOrLargeRequests) {
+  const auto lane = [&](const std::string& path, std::string_view body) {
+    const HttpRequest request{.method = "POST", .path = path, .body = std::string(body)};
+    return std::get<SlowWork>(service->Handle(request)).lane;
   };
-  EXPECT_FALSE(is_long("/v1/count"));
-  EXPECT_TRUE(is_long("/v1/slow"));
+  EXPECT_EQ(lane("/v1/count", kPreset), Lane::kBrief);
+  EXPECT_EQ(lane("/v1/slow", kPreset), Lane::kLong);
+  EXPECT_EQ(lane("/v1/count", std::string(2'000'000, ' ')), Lane::kBulky);
 }
 
 TEST_F(ServiceTest, ManyClientsGetTheirOwnAnswersWhileTheCacheChurns) {

@@ -53,6 +53,7 @@ function show({ html = "", message = "" }) {
 
 async function ask({ config, ...options }, signal) {
   if (!config && !options.model) return { message: "Paste a model's config.json." };
+  if (question.value === "plan" && !options.gpu) return { message: "Choose a GPU." };
   const response = await fetch(`v1/${question.value}`, {
     method: "POST",
     headers: token.value ? { Authorization: `Bearer ${token.value.trim()}` } : {},
