@@ -29,6 +29,12 @@ def test_planning_loads_neither_pytorch_nor_the_kernels():
     assert not {"torch", "numpy", "blockfit.tensors"} & set(loaded)
 
 
+@pytest.mark.parametrize("modules", ["blockfit.wire, torch", "torch, blockfit.wire"])
+def test_either_can_be_imported_first(modules):
+    code = f"import {modules}; blockfit.size('gpt2'); blockfit.wire.serialize(torch.ones(3))"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_a_transformers_config_has_the_parameters_of_its_model():
     config = transformers.MixtralConfig(num_hidden_layers=2, dtype=torch.float16)
     with torch.device("meta"):
@@ -37,8 +43,9 @@ def test_a_transformers_config_has_the_parameters_of_its_model():
     assert (result.parameters, result.weight_bytes) == (expected, 4 * expected)
 
 
-def test_numpy_values_serve_as_options():
-    plan = blockfit.plan("llama-3.1-8b", gpu="h100", context=np.int64(4096), dtype=np.dtype("f2"))
+@pytest.mark.parametrize("dtype", [np.float16, np.dtype("f2")])
+def test_numpy_values_serve_as_options(dtype):
+    plan = blockfit.plan("llama-3.1-8b", gpu="h100", context=np.int64(4096), dtype=dtype)
     assert (plan.settings.context, plan.settings.dtype) == (4096, "float16")
 
 

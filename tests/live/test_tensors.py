@@ -143,6 +143,8 @@ def test_memory_is_shared_and_outlives_its_owner():
 
     restored = blockfit.dequantize(quantized)
     as_torch, as_numpy, codes = restored.to_torch(), restored.to_numpy(), quantized.codes.to_numpy()
+    assert np.shares_memory(np.asarray(restored), as_numpy)
+    assert not np.shares_memory(np.array(restored), as_numpy)
     del restored, quantized
     gc.collect()
     as_torch[0] = 5

@@ -1,5 +1,6 @@
 """The Python package, laid out as in the wheel, on an interpreter with no other package."""
 
+import contextlib
 import importlib
 import json
 import math
@@ -95,6 +96,18 @@ class PackageTest(unittest.TestCase):
         for source in (CONFIG, Config(), json.dumps(CONFIG), path, path.parent, str(path)):
             for model in (source, blockfit.Model(source)):
                 self.assertEqual(blockfit.size(model).parameters, 68_976_648_192)
+
+    def test_a_path_is_never_taken_for_a_preset(self):
+        self.enterContext(contextlib.chdir(SITE))
+        Path("gpt2").write_text(json.dumps(CONFIG))
+        for model in (Path("./gpt2"), blockfit.Model(Path("./gpt2"))):
+            self.assertEqual(blockfit.size(model).parameters, 68_976_648_192)
+
+    def test_a_plan_that_does_not_fit_cannot_pass_for_true(self):
+        plan = blockfit.plan("llama-3.1-70b", gpu="l4")
+        self.assertFalse(plan.passes)
+        with self.assertRaisesRegex(TypeError, "passes"):
+            bool(plan)
 
     def test_a_result_is_its_json(self):
         plan = blockfit.plan("llama-3.1-70b", gpu="4xh100", context="32K", pp=2, tp=2)

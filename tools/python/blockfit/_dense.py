@@ -32,6 +32,10 @@ class Tensor:
             return Tensor(_tensors.widen(as_input(self))).to_numpy()
         return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        array = self.to_numpy()
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
     def to_torch(self) -> Any:
         """A tensor that shares the memory, or copies it if read-only: PyTorch has no such flag."""
         import torch

@@ -50,3 +50,7 @@ class Ledger:
 
     def usage(self) -> LedgerUsage:
         return LedgerUsage(*self._native.usage())
+
+    def __repr__(self) -> str:
+        usage = self.usage()
+        return f"<blockfit.Ledger: {usage.used_pages} of {usage.pages} pages in use>"

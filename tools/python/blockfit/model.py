@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from blockfit._native import _core
-from blockfit._request import encode
+from blockfit._request import as_path, encode
 
 
 class Config(Protocol):
@@ -39,7 +39,9 @@ class Model:
             family: Files that describe more model families.
             headers: Read a Hub model's checkpoint headers, even where its config is enough.
         """
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else encode(source)
+        if isinstance(source, os.PathLike):
+            source = as_path(source)
+        name = source if isinstance(source, str) else encode(source)
         options = {"revision": revision, "family": family, "headers": headers}
         self._native = _core.load_model(name, encode(options))
 

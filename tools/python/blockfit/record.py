@@ -87,6 +87,10 @@ class Result(Record):
         """Whether the command's `--check` passes: for a plan, whether it fits."""
         return self._fields.passes
 
+    def __bool__(self) -> bool:
+        # Otherwise `if blockfit.plan(...)` would hold for a model that does not fit.
+        raise TypeError("a result is neither true nor false; test its `passes`")
+
     def __str__(self) -> str:
         return self.render()
 

@@ -24,7 +24,7 @@ _Native = TypeVar("_Native", bound="_tensors._Quantized")
 _AbsmaxNative = TypeVar("_AbsmaxNative", bound="_tensors._AbsmaxQuantized")
 
 
-class QuantizedTensor(Generic[_Native]):  # noqa: UP046 (Python 3.10 lacks type parameters)
+class QuantizedTensor(Generic[_Native]):
     """What all formats have. `dtype` and `shape` are those of the values it stands for."""
 
     def __init__(self, native: _Native) -> None:
