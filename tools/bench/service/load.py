@@ -24,7 +24,7 @@ def load(label: str, url: str, script: list[str], seconds: int, server: int) -> 
     if "Non-2xx" in report or "Socket errors" in report:
         raise SystemExit(report)
     rate = float(re.findall(r"Requests/sec:\s+(\S+)", report)[0])
-    median, slow = re.findall(r"(?:50|99)%\s+(\S+)", report)
+    median, slow = re.findall(r"\n +(?:50|99)% +(\S+)", report)
     resident = int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{server}/status").read_text())[0])
     print(
         f"{label:<34}{rate:>9,.0f}/s{median:>10}{slow:>10}{resident / 1024:>8.1f} MiB", flush=True
