@@ -5,12 +5,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
-CHECKOUT = Path(__file__).parents[2]
+EXAMPLE = Path(__file__).parents[2] / "tools/examples/bazel"
 
 
-def test_another_workspace_can_depend_on_the_public_targets(tmp_path, cold):
-    workspace = shutil.copytree(CHECKOUT / "tools/examples/bazel", tmp_path / "scheduler")
-    (workspace / "blockfit").symlink_to(CHECKOUT)
+def test_another_workspace_can_depend_on_the_public_targets(repository, tmp_path, cold):
+    workspace = shutil.copytree(EXAMPLE, tmp_path / "scheduler")
+    subprocess.run(["git", "clone", "--quiet", repository, workspace / "blockfit"], check=True)
     bazel = ["blockfit/bazelw", "--batch", f"--output_base={tmp_path / 'output'}"]
     if cold:
         printed = subprocess.check_output([*bazel, "run", "//:admit"], cwd=workspace, text=True)

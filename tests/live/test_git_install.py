@@ -7,29 +7,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-CHECKOUT = Path(__file__).parents[2]
 
-
-def commit_working_tree(repository):
-    """Makes a repository of the files that git would add, so that edits are tested too."""
-    subprocess.run(["git", "init", "--quiet", repository], check=True)
-    git = ["git", f"--git-dir={repository / '.git'}", f"--work-tree={CHECKOUT}"]
-    git += ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    subprocess.run([*git, "add", "--all"], check=True)
-    subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "--message=Test"], check=True)
+def not_reusable(folder, names):
+    """Tests are not needed, and links lead back to the checkout."""
+    return [name for name in names if name == "tests" or Path(folder, name).is_symlink()]
 
 
 def copy_compiled_outputs(output_base):
     """Bazel checks these against the clone's sources, and compiles only what differs."""
     built = Path(os.environ["BLOCKFIT_OUTPUT_BASE"])
     for part in ("action_cache", "execroot/blockfit/bazel-out/k8-opt/bin"):
-        unused = shutil.ignore_patterns("tests", "*.runfiles")
-        shutil.copytree(built / part, output_base / part, symlinks=True, ignore=unused)
+        shutil.copytree(built / part, output_base / part, ignore=not_reusable)
 
 
-def test_pip_builds_the_package_from_a_git_url(tmp_path, cold):
-    repository, output_base, venv = tmp_path / "blockfit", tmp_path / "bazel", tmp_path / "venv"
-    commit_working_tree(repository)
+def test_pip_builds_the_package_from_a_git_url(repository, tmp_path, cold):
+    output_base, venv = tmp_path / "bazel", tmp_path / "venv"
     clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     install = [sys.executable, "-m", "pip", "--python", venv, "install", "--no-index"]

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 CONFIG = {"model_type": "llama", "num_hidden_layers": 2, "max_position_embeddings": 65536}
+expect.set_options(timeout=60_000)  # For busy machines.
 
 
 def serve(*flags):
@@ -67,6 +68,17 @@ def test_a_shared_link_shows_what_the_command_prints(browser, url):
     assert problems == []
 
 
+def test_a_set_up_from_a_search_can_be_checked(browser, url):
+    page = browser.new_page()
+    page.goto(url + "/#question=search&model=llama-3.1-70b")
+    expect(report(page)).to_be_visible()
+    page.click("text=Check GPUs")
+    expect(page.locator("#error")).to_have_text("Choose a GPU.")
+    page.select_option("[name=gpu]", "h200")
+    page.fill("[name=pp]", "3")
+    expect(report(page)).to_contain_text("--pipeline-parallel-size 3")
+
+
 def test_a_pasted_config_is_sized_and_its_text_stays_text(browser, url):
     page = browser.new_page()
     page.goto(url)
@@ -74,7 +86,7 @@ def test_a_pasted_config_is_sized_and_its_text_stays_text(browser, url):
     page.click("text=Size")
     page.select_option("[name=model]", "")
     page.fill("[name=config]", "\ufeff" + json.dumps(CONFIG, indent=2))
-    expect(report(page)).to_contain_text("2 blocks")
+    expect(report(page)).to_contain_text("666,914,816")  # Its parameters, in transformers.
     expect(page.locator("[name=gpu]")).to_be_hidden()
 
     page.fill("[name=config]", json.dumps({"model_type": "<b>bold</b>"}))
