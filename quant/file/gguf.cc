@@ -56,7 +56,7 @@ class Cursor {
   absl::StatusOr<Number> Next() {
     ASSIGN_OR_RETURN(const std::string_view bytes, Take(sizeof(Number)));
     Number number = 0;
-    std::memcpy(&number, bytes.data(), sizeof number);
+    std::memcpy(&number, bytes.data(), bytes.size());
     return number;
   }
 
@@ -214,6 +214,12 @@ absl::StatusOr<Checkpoint> ReadGgufHeader(ByteSource& file) {
   }
   RETURN_IF_ERROR(cursor.Malformed(LocateData(checkpoint, cursor.position(), file.size())));
   return checkpoint;
+}
+
+absl::StatusOr<uint64_t> CountGgufEntries(ByteSource& file) {
+  Cursor cursor(file);
+  RETURN_IF_ERROR(CheckMagicAndVersion(file, cursor));
+  return cursor.Next<uint64_t>();
 }
 
 }  // namespace blockfit

@@ -3,6 +3,7 @@
 #ifndef BLOCKFIT_QUANT_FILE_GGUF_H_
 #define BLOCKFIT_QUANT_FILE_GGUF_H_
 
+#include <cstdint>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -15,6 +16,9 @@ constexpr bool LooksLikeGguf(std::string_view start) { return start.starts_with(
 
 // One file as a checkpoint. Arrays in the metadata, such as the vocabulary, are skipped.
 absl::StatusOr<Checkpoint> ReadGgufHeader(ByteSource& file);
+
+// The number of tensors that the file declares.
+absl::StatusOr<uint64_t> CountGgufEntries(ByteSource& file);
 
 }  // namespace blockfit
 

@@ -42,14 +42,12 @@ class Handler {
   bool on_key_part(Text part, size_t, ErrorCode&) { return Gather(part); }
   bool on_string_part(Text part, size_t, ErrorCode&) { return Gather(part); }
   bool on_key(Text last, size_t, ErrorCode&) {
-    Gather(last);
-    keys_[depth_ - 1].swap(pending_);
+    keys_[depth_ - 1] = Whole(last);
     pending_.clear();
     return true;
   }
   bool on_string(Text last, size_t, ErrorCode&) {
-    Gather(last);
-    const bool go_on = Visit({.kind = Kind::kString, .text = pending_});
+    const bool go_on = Visit({.kind = Kind::kString, .text = Whole(last)});
     pending_.clear();
     return go_on;
   }
@@ -86,6 +84,11 @@ class Handler {
   bool Gather(Text part) {
     pending_.append(part.data(), part.size());
     return true;
+  }
+  std::string_view Whole(Text last) {
+    if (pending_.empty()) return {last.data(), last.size()};
+    Gather(last);
+    return pending_;
   }
 
   absl::FunctionRef<absl::Status(const JsonEvent&)> visit_;

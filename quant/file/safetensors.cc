@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -146,14 +147,7 @@ absl::Status ParseHeader(std::string_view json, int64_t file_size, Checkpoint& f
   return CheckNoGaps(file, data_start, file_size);
 }
 
-}  // namespace
-
-bool LooksLikeSafetensors(std::string_view start) {
-  // No text has the zeros that are the upper half of the length.
-  return start.size() > kLengthBytes && start.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
-}
-
-absl::StatusOr<Checkpoint> ReadSafetensorsHeader(ByteSource& file) {
+absl::StatusOr<std::string> ReadHeaderText(ByteSource& file) {
   ASSIGN_OR_RETURN(const std::string start,
                    file.Read(0, std::clamp<int64_t>(file.size(), kLengthBytes, 64)));
   if (!LooksLikeSafetensors(start)) RETURN_IF_ERROR(RefuseStandIn(file.name(), start));
@@ -163,10 +157,29 @@ absl::StatusOr<Checkpoint> ReadSafetensorsHeader(ByteSource& file) {
     return BadInput("{}: not a safetensors file, or its header is larger than the limit of {} MB",
                     file.name(), kMaxHeaderBytes / 1'000'000);
   }
-  ASSIGN_OR_RETURN(const std::string json, file.Read(kLengthBytes, static_cast<int64_t>(length)));
+  return file.Read(kLengthBytes, static_cast<int64_t>(length));
+}
+
+}  // namespace
+
+bool LooksLikeSafetensors(std::string_view start) {
+  // No text has the zeros that are the upper half of the length.
+  return start.size() > kLengthBytes && start.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+}
+
+absl::StatusOr<Checkpoint> ReadSafetensorsHeader(ByteSource& file) {
+  ASSIGN_OR_RETURN(const std::string json, ReadHeaderText(file));
   Checkpoint checkpoint = {.format = CheckpointFormat::kSafetensors, .files = {file.name()}};
   RETURN_IF_ERROR(WithContext(file.name(), ParseHeader(json, file.size(), checkpoint)));
   return checkpoint;
+}
+
+absl::StatusOr<uint64_t> CountSafetensorsEntries(ByteSource& file) {
+  ASSIGN_OR_RETURN(const std::string json, ReadHeaderText(file));
+  constexpr std::string_view kKey = R"(data_offsets")";
+  uint64_t count = 0;
+  for (size_t at = 0; (at = json.find(kKey, at)) != std::string::npos; ++at) ++count;
+  return count;
 }
 
 std::string EncodeSafetensorsHeader(std::span<const StoredTensor> tensors) {

@@ -4,6 +4,7 @@
 #ifndef BLOCKFIT_QUANT_FILE_SAFETENSORS_H_
 #define BLOCKFIT_QUANT_FILE_SAFETENSORS_H_
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,9 @@ bool LooksLikeSafetensors(std::string_view start);
 
 // One file as a checkpoint. Reads no tensor data.
 absl::StatusOr<Checkpoint> ReadSafetensorsHeader(ByteSource& file);
+
+// The file's tensors, counted by their "data_offsets" keys without parsing or checking anything.
+absl::StatusOr<uint64_t> CountSafetensorsEntries(ByteSource& file);
 
 // All that precedes the data in a file of these tensors, which follow in the order given. Uses
 // each one's name, type, shape and bytes.

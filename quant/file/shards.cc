@@ -106,9 +106,8 @@ std::vector<absl::StatusOr<Checkpoint>> ReadEachShard(const Folder& folder,
   const auto work = [&] {
     for (size_t i = next++; i < files.size(); i = next++) {
       shards[i] = ReadShard(folder, files[i], files.size());
-      if (!shards[i].ok() || (tensors += shards[i]->tensors.size()) > kMaxCheckpointTensors) {
-        next = files.size();
-      }
+      if (shards[i].ok()) tensors += shards[i]->tensors.size();
+      if (!shards[i].ok() || tensors > kMaxCheckpointTensors) next = files.size();
     }
   };
   std::vector<std::jthread> readers(folder.local() ? 0
@@ -196,6 +195,23 @@ absl::StatusOr<Checkpoint> ReadIndexed(const Folder& folder, ByteSource& file,
   return checkpoint;
 }
 
+// Parsing up to the limit on tensors would take over a second, and no index gives their number. Any
+// other fault of a file is left for its reader to name.
+absl::Status CheckCountAhead(const Folder& folder, const std::vector<std::string>& files) {
+  uint64_t tensors = 0;
+  for (const std::string& file : files) {
+    const std::unique_ptr<ByteSource> source = folder.Open(file).value_or(nullptr);
+    if (source == nullptr) break;
+    const absl::StatusOr<uint64_t> count = absl::EndsWithIgnoreCase(file, kGguf)
+                                               ? CountGgufEntries(*source)
+                                               : CountSafetensorsEntries(*source);
+    if (!count.ok() || *count > kMaxCheckpointTensors) break;
+    tensors += *count;
+    RETURN_IF_ERROR(WithContext(folder.name(), CheckTensorCount(tensors)));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Checkpoint> ReadNumbered(const Folder& folder, const ShardName& shard) {
   RETURN_IF_ERROR(WithContext(folder.name(), CheckShardCount(shard.count)));
   // Some publishers count from 0, and then have one file more than the names say.
@@ -204,6 +220,7 @@ absl::StatusOr<Checkpoint> ReadNumbered(const Folder& folder, const ShardName& s
   for (uint32_t number = from_zero ? 0 : 1; number <= shard.count; ++number) {
     files.push_back(shard.Numbered(number));
   }
+  if (folder.local()) RETURN_IF_ERROR(CheckCountAhead(folder, files));
   return ReadShards(folder, files);
 }
 
