@@ -1,6 +1,7 @@
 #include "planner/export/spill.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -46,7 +47,7 @@ absl::Status CheckRequest(const Model& model, const Loader& loader, const SpillR
   if (std::ssize(request.gpu_bytes) > kMaxGpus) {
     return BadInput("more GPUs than the limit of {}", FormatCount(kMaxGpus));
   }
-  if (!(request.utilization > 0 && request.utilization <= 1)) {
+  if (std::isnan(request.utilization) || request.utilization <= 0 || request.utilization > 1) {
     return BadInput("utilization is {}: it must be above 0 and at most 1", request.utilization);
   }
   if (request.context < 1 || request.concurrency < 1) {
@@ -55,6 +56,9 @@ absl::Status CheckRequest(const Model& model, const Loader& loader, const SpillR
   if (request.host_bytes < 0 || request.disk_bytes < 0 ||
       std::ranges::any_of(request.gpu_bytes, [](int64_t bytes) { return bytes < 0; })) {
     return BadInput("a size is negative");
+  }
+  if (std::ranges::any_of(request.gpu_bytes, [](int64_t bytes) { return bytes > kMaxGpuBytes; })) {
+    return BadInput("a GPU's memory is past the limit of {}", FormatBytes(kMaxGpuBytes));
   }
   if (request.gpu_bytes.empty() && request.host_bytes == 0) {
     return BadInput(
@@ -110,8 +114,7 @@ std::vector<SpillTier> Runners(const SpillRequest& request) {
     return {{.device = {Kind::kHost}, .capacity_bytes = request.host_bytes}};
   std::vector<SpillTier> tiers;
   for (const int64_t bytes : request.gpu_bytes) {
-    // A long double holds every 64-bit size.
-    const auto usable = static_cast<int64_t>(static_cast<long double>(bytes) * request.utilization);
+    const auto usable = static_cast<int64_t>(static_cast<double>(bytes) * request.utilization);
     tiers.push_back(
         {.device = {Kind::kGpu, static_cast<int>(tiers.size())}, .capacity_bytes = usable});
   }

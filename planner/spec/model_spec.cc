@@ -102,7 +102,7 @@ absl::StatusOr<ModelSpec> ReadTextModel(const JsonNode& config, const Family& fa
 
 // Where a multimodal config keeps its text model's keys. `text` is the family's "text" entry.
 absl::StatusOr<JsonNode> FindTextConfig(const JsonNode& config, const JsonNode& text) {
-  const JsonNode nested = config["text_config"];
+  JsonNode nested = config["text_config"];
   if (nested.is_object()) return nested;
   if (nested.present()) return nested.Error("expected an object");
   ASSIGN_OR_RETURN(const bool may_be_flat, text["may_be_flat"].BoolOr(false));

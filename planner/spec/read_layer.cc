@@ -1,6 +1,7 @@
 #include "planner/spec/read_layer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -37,7 +38,7 @@ int64_t ShrinkMlpWidth(int64_t declared, Settings& settings) {
   const int64_t width = 2 * declared / 3;
   const JsonNode multiplier = settings.Find("mlp_width_multiplier");
   const double scaled = settings.Take(multiplier.DoubleOr(1), 1.0) * static_cast<double>(width);
-  if (!(scaled >= 1 && scaled <= static_cast<double>(kMaxDimension))) {
+  if (std::isnan(scaled) || scaled < 1 || scaled > static_cast<double>(kMaxDimension)) {
     settings.Reject(width == 0 ? "intermediate_size" : "mlp_width_multiplier",
                     absl::StrCat("it must leave an MLP width from 1 to ", kMaxDimension));
     return 1;
@@ -149,7 +150,8 @@ void ReadListed(Settings& settings, LayerSpec& layer) {
     for (const JsonNode& norm : settings.Items(entry["norms"])) {
       layer.norms.emplace_back(settings.Take(norm.String()));
     }
-    for (const auto& [name, tensor] : settings.Members(entry["tensors"])) {
+    for (const auto& [key, tensor] : settings.Members(entry["tensors"])) {
+      const std::string_view name = key;
       std::erase_if(layer.listed_tensors, [&](const TensorSpec& old) { return old.name == name; });
       if (tensor.present())
         layer.listed_tensors.push_back(ReadListedTensor(name, tensor, settings));

@@ -29,8 +29,8 @@ bool IsText(const JsonNode& value, std::string_view text) {
 
 }  // namespace
 
-Settings::Settings(const JsonNode& config, const Family& family, const LayerContext& layer)
-    : config_(config), overrides_(layer.overrides) {
+Settings::Settings(JsonNode config, const Family& family, const LayerContext& layer)
+    : config_(std::move(config)), overrides_(layer.overrides) {
   // Conditions see the family without its cases, so the order of cases cannot change which hold.
   std::vector<JsonNode> applied;
   for (const JsonDocument& entry : family.entries) Apply(entry.root());

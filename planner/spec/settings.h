@@ -34,7 +34,7 @@ class Settings {
   explicit Settings(JsonNode config) : config_(std::move(config)) {}
 
   // With the family's entries applied, and those of their cases that hold.
-  Settings(const JsonNode& config, const Family& family, const LayerContext& layer = {});
+  Settings(JsonNode config, const Family& family, const LayerContext& layer = {});
 
   // Takes in an entry's "defaults", "keys" and "fixed".
   void Apply(const JsonNode& entry);

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -127,8 +128,7 @@ absl::Status RefuseStandIn(std::string_view name, std::string_view start) {
 
 bool StaysInFolder(std::string_view name) {
   if (name.empty() || name.starts_with('/') || absl::StrContains(name, '\0')) return false;
-  const auto parts = absl::StrSplit(name, absl::ByAnyChar("/\\"));
-  return std::find(parts.begin(), parts.end(), "..") == parts.end();
+  return !absl::c_linear_search(absl::StrSplit(name, absl::ByAnyChar("/\\")), "..");
 }
 
 }  // namespace blockfit

@@ -158,7 +158,7 @@ TEST(OffloadFolder, KeepsEveryBfloat16PatternInBothLayouts) {
 TEST(OffloadFolder, ReadsSafetensorsEntriesWithTheirCast) {
   const fs::path folder = NewFolder();
   std::string shard = SafetensorsBytes({Stored("stored", {1}, Dtype::kFloat32)});
-  shard.replace(shard.size() - 2, 2, "\x20\x40");  // 2.5
+  shard.replace(shard.size() - 2, 2, std::string{0x20, 0x40});  // 2.5
   Put(folder / "shard", shard);
   ASSERT_OK_AND_ASSIGN(const std::vector<OffloadEntry> entries, ParseOffloadIndex(R"({
       "cast": {"safetensors_file": "shard", "weight_name": "stored", "dtype": "float16"},

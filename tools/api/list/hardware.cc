@@ -38,6 +38,7 @@ absl::StatusOr<Listing> ListEngines() {
   for (const EngineKind kind : {EngineKind::kVllm, EngineKind::kSglang, EngineKind::kPetals}) {
     for (const EngineProfile& profile : EngineProfiles(kind)) {
       std::vector<std::string> measured;
+      measured.reserve(profile.measured_on.size());
       for (const int capability : profile.measured_on) {
         measured.push_back(ComputeCapabilityName(capability));
       }
