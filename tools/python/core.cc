@@ -1,5 +1,4 @@
-// blockfit._native._core: models, questions and the ledger. The package's Python files are its
-// face.
+// blockfit._native._core: models, questions and the ledger, which the package's modules wrap.
 
 #include <cmath>
 #include <cstdint>
@@ -32,15 +31,17 @@ namespace {
 namespace nb = nanobind;
 
 nb::str ToPython(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "ignore"));
 }
 
 // What json.loads makes of ToJsonText's output, without the text between.
 nb::object ToPython(const boost::json::value& value) {
   if (const auto* object = value.if_object()) {
-    const nb::dict members;
-    for (const auto& member : *object)
+    nb::dict members;  // NOLINT(misc-const-correctness): it is filled, and returned by move
+    for (const auto& member : *object) {
       members[ToPython(std::string_view(member.key()))] = ToPython(member.value());
+    }
     return members;
   }
   if (const auto* array = value.if_array()) {

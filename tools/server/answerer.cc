@@ -61,7 +61,7 @@ std::string CacheKey(const JsonNode& request) {
 // `request` without the options that are the front end's own.
 JsonDocument QuestionPart(const JsonDocument& request, const Question& question) {
   const JsonNode root = request.root();
-  if (!root["format"].raw() && !root["check"].raw()) return request;
+  if (root["format"].raw() == nullptr && root["check"].raw() == nullptr) return request;
   boost::json::object part = root.raw()->get_object();
   part.erase("format");
   if (!question.info().check.empty()) part.erase("check");

@@ -96,8 +96,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Start() {
     if (slot_.Exceeds(options_.max_connections)) {
-      return Refuse(503, absl::StrCat("the server is at its limit of ", options_.max_connections,
-                                      " connections"));
+      Refuse(503, absl::StrCat("the server is at its limit of ", options_.max_connections,
+                               " connections"));
+      return;
     }
     ErrorCode ignored;
     std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
@@ -110,9 +111,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
         phase_ == Phase::kIdle && shared_.stopping && socket_.available(ignored) == 0;
     if (now < deadline_ && !unwanted) return;
     if (phase_ == Phase::kWorking) {
-      return Refuse(503, Overdue("the answer was not ready"));
+      Refuse(503, Overdue("the answer was not ready"));
+    } else {
+      std::ignore = socket_.cancel(ignored);
     }
-    std::ignore = socket_.cancel(ignored);
   }
 
  private:
@@ -135,7 +137,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void AwaitRequest() {
     head_only_ = false;
     path_.clear();
-    if (buffer_.size() > 0) return ReadHeader({}, 0);  // Pipelined.
+    if (buffer_.size() > 0) {  // Pipelined.
+      ReadHeader({}, 0);
+      return;
+    }
     Enter(Phase::kIdle, options_.idle_timeout);
     socket_.async_read_some(buffer_.prepare(kReadBytes), Then(&Connection::ReadHeader));
   }
@@ -167,21 +172,26 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void AdmitBody(ErrorCode error, size_t /*received*/) {
-    if (error) return RefuseUnread(error);
-    if (parser_->is_done()) return Dispatch();
-    if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
-      return ReadBody({}, 0);
+    if (error || parser_->is_done() ||
+        !boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
+      ReadBody(error, 0);
+    } else if (HoldRequestOrRefuse()) {
+      response_ = {http::status::continue_, parser_->get().version()};
+      http::async_write(socket_, response_, Then(&Connection::ReadBody));
     }
-    if (!HoldRequestOrRefuse()) return;
-    response_ = {http::status::continue_, parser_->get().version()};
-    http::async_write(socket_, response_, Then(&Connection::ReadBody));
   }
 
   void ReadBody(ErrorCode error, size_t /*transferred*/) {
-    if (error) return RefuseUnread(error);
+    if (error) {
+      RefuseUnread(error);
+      return;
+    }
     if (!HoldRequestOrRefuse()) return;
-    if (parser_->is_done()) return Dispatch();
-    http::async_read_some(socket_, buffer_, *parser_, Then(&Connection::ReadBody));
+    if (parser_->is_done()) {
+      Dispatch();
+    } else {
+      http::async_read_some(socket_, buffer_, *parser_, Then(&Connection::ReadBody));
+    }
   }
 
   void RefuseUnread(ErrorCode error) {
@@ -211,9 +221,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
         .body = std::move(request.body()),
     });
     if (auto* work = std::get_if<SlowWork>(&reply)) {
-      return Defer(std::move(*work));
+      Defer(std::move(*work));
+    } else {
+      Respond(std::get<HttpResponse>(std::move(reply)));
     }
-    Respond(std::get<HttpResponse>(std::move(reply)));
   }
 
   // Only its loop may use or destroy a connection, and one that has timed out
@@ -238,15 +249,19 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Resume(std::optional<HttpResponse> response) {
     if (phase_ != Phase::kWorking) return;  // Already refused as overdue.
-    if (!response) return EnforceDeadline(deadline_);
-    Respond(*std::move(response));
+    if (response) {
+      Respond(*std::move(response));
+    } else {
+      EnforceDeadline(deadline_);
+    }
   }
 
   void Respond(HttpResponse response) {
-    if (!Hold(std::ssize(response.body))) {
-      return Refuse(429, "too many large answers are waiting to be read; try again");
+    if (Hold(std::ssize(response.body))) {
+      Send(std::move(response), parser_->get().keep_alive());
+    } else {
+      Refuse(429, "too many large answers are waiting to be read; try again");
     }
-    Send(std::move(response), parser_->get().keep_alive());
   }
 
   void Refuse(int status, std::string_view cause) {
@@ -277,7 +292,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (error) return;
     large_body_.reset();
     // Taken out, so that an idle connection keeps no body's memory.
-    if (std::exchange(response_, {}).keep_alive()) return AwaitRequest();
+    if (std::exchange(response_, {}).keep_alive()) {
+      AwaitRequest();
+      return;
+    }
     Enter(Phase::kClosing, kLinger);
     std::ignore = socket_.shutdown(Socket::shutdown_send, error);
     Linger(error, 0);

@@ -54,7 +54,7 @@ std::string Config(int layers) {
 }
 
 struct ServiceTest : ::testing::Test {
-  void SetUp() override { Restart({}); }
+  ServiceTest() { Restart({}); }
 
   void Restart(const ServiceOptions& options) {
     server.reset();
