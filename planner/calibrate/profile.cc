@@ -89,9 +89,9 @@ absl::StatusOr<CalibrationProfile> EmptyProfile(const Model& model) {
 }
 
 absl::StatusOr<CalibrationProfile> ReadProfile(const JsonNode& file) {
+  RETURN_IF_ERROR(file.Version(kProfileVersion).status());
   RETURN_IF_ERROR(
       file.CheckKeys({"version", "model_type", "parameters", "weight_scale", "overheads"}));
-  RETURN_IF_ERROR(file.Version(kProfileVersion).status());
   CalibrationProfile profile;
   ASSIGN_OR_RETURN(profile.model_type, file["model_type"].String());
   ASSIGN_OR_RETURN(profile.parameters, file["parameters"].Int(1));
@@ -160,6 +160,9 @@ absl::Status ApplyProfile(const CalibrationProfile& profile, const Model& model,
     corrections.weight_bytes = std::llround(static_cast<double>(weights) * (scale->second - 1));
   } else if (!profile.overheads) {
     return BadInput("the profile has no measurement of the format '{}'", plan.settings.quant);
+  } else {
+    corrections.label +=
+        fmt::format(", which has no weights of the format '{}'", plan.settings.quant);
   }
   request.engine = plain.engine;
   request.corrections = std::move(corrections);

@@ -49,6 +49,20 @@ absl::Status CheckNames(const std::vector<Entry>& entries, std::string_view what
   return absl::OkStatus();
 }
 
+// The answer repeats them in each command, and there may be a command for each GPU.
+absl::Status CheckLaunchArguments(const FleetModel& model, int64_t gpus) {
+  constexpr int64_t kMostRepeatedBytes = 64 * kMiB;
+  constexpr int64_t kWordBytes = 16;  // What even an empty one costs.
+  int64_t bytes = 0;
+  for (const std::string& word : model.workload.launch_arguments) {
+    bytes += std::ssize(word) + kWordBytes;
+  }
+  if (bytes * gpus <= kMostRepeatedBytes) return absl::OkStatus();
+  return Error(absl::StatusCode::kOutOfRange, "'{}': on {}, launch arguments are limited to {}",
+               Abbreviate(model.name), FormatCount(gpus, "GPU"),
+               FormatBytes(kMostRepeatedBytes / gpus));
+}
+
 absl::Status Check(const FleetRequest& request) {
   RETURN_IF_ERROR(CheckNames(request.nodes, "node"));
   RETURN_IF_ERROR(CheckNames(request.models, "model"));
@@ -60,6 +74,7 @@ absl::Status Check(const FleetRequest& request) {
       return BadInput("'{}' has {} replicas; it must have from 1 to {}", Abbreviate(model.name),
                       model.replicas, kMaxGpus);
     }
+    RETURN_IF_ERROR(CheckLaunchArguments(model, gpus));
     if (model.workload.engine.kind == EngineKind::kPetals) {
       return BadInput("'{}': a fleet runs vLLM or SGLang, not Petals", Abbreviate(model.name));
     }

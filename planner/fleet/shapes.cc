@@ -15,6 +15,7 @@
 #include "planner/fleet/fleet.h"
 #include "planner/fleet/packer.h"
 #include "planner/hardware/gpu.h"
+#include "planner/plan/pipeline_bound.h"
 #include "planner/plan/plan.h"
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
@@ -70,7 +71,15 @@ absl::StatusOr<std::string> AddShapes(const FleetModel& model, const GpuSupply& 
         std::min(supply.Groups(tp), fixed.pp.value_or(smallest.ranks.back().end_block));
     const int64_t shortest =
         fixed.pp.value_or(std::max<int64_t>(1, std::min(longest, least_gpus / tp)));
+    std::optional<PipelineBound> bound;
     for (int64_t pp = shortest; pp <= longest; ++pp) {
+      // The longest is always planned, to say how near it comes.
+      if (pp > shortest && pp < longest) {
+        if (!bound) {
+          bound.emplace(model.model, ReplicaRequest(model, supply.gpu, tp, pp, false), tp);
+        }
+        if (bound->MostUsers(pp) < fixed.concurrency) continue;
+      }
       absl::StatusOr<PlanResult> plan = plan_for(tp, pp);
       if (!plan.ok()) break;
       if (plan->verdict == Verdict::kFits) {

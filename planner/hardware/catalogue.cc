@@ -103,8 +103,8 @@ absl::StatusOr<GpuCatalogue> GpuCatalogue::With(std::string_view file_text,
 }
 
 absl::StatusOr<GpuCatalogue> GpuCatalogue::With(const JsonNode& file) const {
-  RETURN_IF_ERROR(file.CheckKeys({"version", "gpus"}));
   RETURN_IF_ERROR(file.Version(1).status());
+  RETURN_IF_ERROR(file.CheckKeys({"version", "gpus"}));
   ASSIGN_OR_RETURN(const std::vector<JsonNode> cards, file["gpus"].Items());
   GpuCatalogue extended = *this;
   for (const JsonNode& card : cards) RETURN_IF_ERROR(extended.Add(card));

@@ -17,6 +17,7 @@
 #include "quant/base/limits.h"
 #include "quant/base/names.h"
 #include "quant/base/status_macros.h"
+#include "quant/base/units.h"
 
 namespace blockfit {
 namespace {
@@ -30,7 +31,7 @@ constexpr auto kStateNames = std::to_array<Named<ServerState>>({
 absl::Status CheckServers(std::span<const SwarmServer> servers, int64_t total_blocks) {
   if (std::ssize(servers) > kMaxGpus) {
     return Error(absl::StatusCode::kOutOfRange, "{} servers are past the limit of {}",
-                 servers.size(), kMaxGpus);
+                 FormatCount(std::ssize(servers)), FormatCount(kMaxGpus));
   }
   for (size_t i = 0; i < servers.size(); ++i) {
     const SwarmServer& server = servers[i];
@@ -116,8 +117,8 @@ absl::StatusOr<SwarmChoice> ChooseSwarmBlocks(std::span<const SwarmServer> serve
 }
 
 absl::StatusOr<std::vector<SwarmServer>> ReadSwarm(const JsonNode& file) {
-  RETURN_IF_ERROR(file.CheckKeys({"version", "servers"}));
   RETURN_IF_ERROR(file.Version(1).status());
+  RETURN_IF_ERROR(file.CheckKeys({"version", "servers"}));
   ASSIGN_OR_RETURN(const std::vector<JsonNode> nodes, file["servers"].Items());
   std::vector<SwarmServer> servers;
   for (const JsonNode& node : nodes) {

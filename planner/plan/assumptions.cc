@@ -91,11 +91,15 @@ std::vector<std::string> ReplicaAssumptions(const Replica& replica, std::span<co
         "Its size is taken as the CUDA total, which is up to 10% below a card's nominal size.");
   }
   if (!setup.request->corrections.label.empty()) {
-    notes.push_back(StrCat("Overheads are corrected by ", setup.request->corrections.label, "."));
+    notes.push_back(StrCat("This plan is corrected by ", setup.request->corrections.label, "."));
   }
   if (const int64_t saved = stages.front().overheads.compiling; saved >= 128 * kMiB) {
-    notes.push_back(StrCat("This is a first start; with a warm compile cache, the pool may gain ",
-                           FormatBytes(saved), "."));
+    // Only a log corrects the runtime, and it does not say which kind of start it is of.
+    notes.push_back(
+        StrCat(setup.request->corrections.runtime_bytes == 0
+                   ? "This is a first start; with a warm compile cache, the pool may gain "
+                   : "If the logged start had a warm compile cache, a first start's pool may lose ",
+               FormatBytes(saved), "."));
   }
   AddNodeAssumptions(setup, notes);
   if (stages.size() > 1 && replica.SharesLeastPool()) {

@@ -288,6 +288,12 @@ absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& reques
   return setup;
 }
 
+int64_t EvenShare(EngineKind engine, int64_t blocks, int64_t stages, int64_t stage) {
+  // The remainder goes to the last stages. vLLM spares the very last, which has the sampler.
+  const int64_t end = stages - (engine == EngineKind::kVllm ? 1 : 0);
+  return blocks / stages + (stage < end && stage >= end - blocks % stages ? 1 : 0);
+}
+
 absl::StatusOr<std::vector<int64_t>> ResolvePartition(const Setup& setup) {
   const int64_t blocks = setup.inventory->num_blocks();
   const std::vector<int64_t>& asked = setup.request->partition;
@@ -299,11 +305,11 @@ absl::StatusOr<std::vector<int64_t>> ResolvePartition(const Setup& setup) {
     }
     return asked;
   }
-  // The remainder goes to the last stages. vLLM spares the very last, which has the sampler.
-  const int64_t stages = setup.settings.pp;
-  std::vector<int64_t> partition(static_cast<size_t>(stages), blocks / stages);
-  const auto last = partition.rbegin() + (setup.engine() == EngineKind::kVllm ? 1 : 0);
-  std::for_each_n(last, blocks % stages, [](int64_t& size) { ++size; });
+  std::vector<int64_t> partition(static_cast<size_t>(setup.settings.pp));
+  int64_t stage = 0;
+  for (int64_t& size : partition) {
+    size = EvenShare(setup.engine(), blocks, setup.settings.pp, stage++);
+  }
   return partition;
 }
 

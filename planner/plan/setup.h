@@ -43,6 +43,9 @@ struct Setup {
 
 absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& request);
 
+// The blocks that the engine's even split gives one of the stages.
+int64_t EvenShare(EngineKind engine, int64_t blocks, int64_t stages, int64_t stage);
+
 // The blocks of each pipeline stage: the request's, or the engine's even split.
 absl::StatusOr<std::vector<int64_t>> ResolvePartition(const Setup& setup);
 

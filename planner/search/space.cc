@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "planner/plan/pipeline_bound.h"
 #include "planner/plan/plan.h"
 #include "planner/plan/result.h"
-#include "planner/plan/stage_costs.h"
 #include "quant/base/checked.h"
 #include "quant/base/status_macros.h"
 
@@ -28,41 +28,6 @@ auto Preference(const PlanResult& plan) {
   return std::tuple(settings.gpus, settings.tp > kUsualNodeGpus, settings.pp, -plan.users,
                     -settings.tp);
 }
-
-// Says how many users a pipeline can serve at most, a hundred times faster than planning it.
-//
-// An even split gives the first stage at least blocks / pp blocks, and that stage has no more room
-// in a long pipeline than in one of two stages.
-class PipelineBound {
- public:
-  PipelineBound(const Model& model, PlanRequest request, int64_t tp)
-      : request_(TwoStages(std::move(request), tp)), costs_(StageCosts::Create(model, request_)) {}
-  PipelineBound(const PipelineBound&) = delete;  // `costs_` refers to `request_`.
-  PipelineBound& operator=(const PipelineBound&) = delete;
-
-  // No more than were asked for.
-  int64_t Users(int64_t pp) const {
-    const int64_t asked = request_.concurrency;
-    if (!costs_.ok() || pp > costs_->blocks()) return asked;
-    const double room = costs_->Cost(0, costs_->blocks() / pp, request_.gpu).concurrency;
-    if (room <= 0) return 0;
-    // Requests from a mix may be shorter than those that `room` counts.
-    if (!request_.lengths.empty() || room >= static_cast<double>(asked)) return asked;
-    return std::min(asked, static_cast<int64_t>(room) * request_.dp_attention);
-  }
-
- private:
-  static PlanRequest TwoStages(PlanRequest request, int64_t tp) {
-    request.tp = tp;
-    request.pp = 2;
-    request.gpus.reset();
-    request.gpus_per_node.reset();
-    return request;
-  }
-
-  PlanRequest request_;
-  absl::StatusOr<StageCosts> costs_;
-};
 
 // Plans layouts in the order of the fewest GPUs that they could need, until none can win.
 class Finder {
@@ -99,7 +64,7 @@ class Finder {
   int64_t MostUsers(Layout layout) {
     if (layout.pp == 1 || space_.attention_per_rank) return request_.concurrency;
     return bounds_.try_emplace(layout.tp, model_, request_, layout.tp)
-        .first->second.Users(layout.pp);
+        .first->second.MostUsers(layout.pp);
   }
 
   void TryHopefuls(int64_t most_gpus) {

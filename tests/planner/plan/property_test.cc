@@ -5,6 +5,7 @@
 #include <random>
 #include <vector>
 
+#include "planner/plan/pipeline_bound.h"
 #include "tests/planner/plan/fixtures.h"
 
 namespace blockfit {
@@ -100,6 +101,22 @@ TEST(PlanPropertyTest, TheLongestContextIsTheLongestThatServes) {
       EXPECT_LT(longer->users_low, request.concurrency);
     }
   });
+}
+
+TEST(PlanPropertyTest, ThePipelineBoundNeverRulesOutWhatServes) {
+  int ruled_out = 0;
+  ForRandomPlans(600, [&ruled_out](const Model& model, PlanRequest request, const PlanResult&) {
+    if (*request.context % 2 == 0) request.utilization.reset();
+    if (*request.context % 3 == 0) request.lengths = {{1, 0.3}, {*request.context, 0.7}};
+    const PipelineBound bound(model, request, *request.tp);
+    for (const int64_t pp : {2, 3, 5, 7, 11}) {
+      request.pp = pp;
+      const int64_t sure = std::min(Plan(model, request)->users_low, request.concurrency);
+      EXPECT_GE(bound.MostUsers(pp), sure);
+      ruled_out += bound.MostUsers(pp) < request.concurrency ? 1 : 0;
+    }
+  });
+  EXPECT_GT(ruled_out, 200);
 }
 
 TEST(PlanPropertyTest, TheLeastUtilizationIsTheLeastThatFits) {

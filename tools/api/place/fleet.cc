@@ -218,8 +218,7 @@ class FleetAnswer {
     document.Add(report::Heading{"Ray"});
     document.Add(report::Paragraph{
         "Ray chooses nodes, not cards, so each kind of GPU on a machine is a Ray node. With "
-        "RAY_ADDRESS "
-        "set, these start them; --format json has each replica's placement group."});
+        "RAY_ADDRESS set, these start them; --format json has each replica's placement group."});
     document.Add(report::Code{absl::StrJoin(lines, "\n")});
   }
 

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "fmt/format.h"
 #include "quant/base/limits.h"
@@ -19,6 +20,8 @@ namespace {
 
 absl::StatusOr<std::string> ReadName(const JsonNode& node) {
   ASSIGN_OR_RETURN(std::string name, node.Text());
+  absl::StripAsciiWhitespace(&name);
+  if (name.empty()) return node.Error("give a name");
   if (std::ssize(name) > kMaxFleetNameBytes)
     return node.Error(fmt::format("a name is limited to {} bytes", kMaxFleetNameBytes));
   return name;
@@ -78,8 +81,8 @@ absl::StatusOr<FleetModel> ReadModel(const JsonNode& entry, const GpuCatalogue& 
 
 absl::StatusOr<FleetRequest> ReadFleet(const JsonNode& file, const GpuCatalogue& catalogue,
                                        const PlanRequest& defaults, Environment& environment) {
-  RETURN_IF_ERROR(file.CheckKeys({"version", "nodes", "models"}));
   RETURN_IF_ERROR(file.Version(1).status());
+  RETURN_IF_ERROR(file.CheckKeys({"version", "nodes", "models"}));
   FleetRequest request;
   ASSIGN_OR_RETURN(request.nodes, ReadNodes(file["nodes"], catalogue));
   ASSIGN_OR_RETURN(const std::vector<JsonNode> entries, file["models"].Items());

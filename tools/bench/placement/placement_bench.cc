@@ -55,7 +55,7 @@ void Place126BlocksOn64Gpus(benchmark::State& state, EngineKind engine) {
   const Model model = PresetModel("llama-3.1-405b");
   PlaceRequest request{.workload = {.engine = {engine}, .context = 32'768}};
   for (int64_t gpu = 0; gpu < 64; ++gpu)
-    request.gpus.push_back({.memory_bytes = (24 + (gpu * 37 % 64)) * kGiB});
+    request.gpus.push_back({.memory_bytes = (40 + (gpu * 37 % 64)) * kGiB});
   while (state.KeepRunning())
     state.counters["users"] = static_cast<double>(Place(model, request).value().plan.users);
 }

@@ -159,6 +159,15 @@ TEST(FleetFile, NamesWhatIsWrong) {
   EXPECT_THAT(
       Ask(PlaceQuestion(), FleetWith("\"count\": 2", "\"count\": 40000")).status().message(),
       HasSubstr("65,536 GPUs"));
+  EXPECT_THAT(Ask(PlaceQuestion(), FleetWith("desk", " ")), IsBadInput("nodes[1].name"));
+  EXPECT_THAT(Ask(PlaceQuestion(), FleetWith(R"("version": 1)", R"("version": 2, "racks": [])"))
+                  .status()
+                  .message(),
+              AllOf(HasSubstr("version"), Not(HasSubstr("racks"))));
+  const std::string wordy = absl::StrReplaceAll(
+      kFleet, {{R"("count": 2)", R"("count": 20000)"}, {"--port", std::string(4096, 'x')}});
+  EXPECT_THAT(Ask(PlaceQuestion(), wordy).status().message(),
+              HasSubstr("launch arguments are limited"));
   EXPECT_EQ(Ask(PlaceQuestion(), FleetWith("qwen3-8b", "./config.json"), SourcePolicy::Sealed())
                 .status()
                 .code(),
