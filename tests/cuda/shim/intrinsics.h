@@ -71,6 +71,9 @@ inline uint32_t __funnelshift_l(uint32_t low, uint32_t high, int shift) {
   return static_cast<uint32_t>((uint64_t{high} << 32 | low) << shift >> 32);
 }
 
+// A GPU skips a signalling NaN too, where the C library returns it.
+inline float fmaxf(float a, float b) { return std::isnan(a) || b > a ? b : a; }
+
 inline int __float2int_rz(float value) {
   return std::isnan(value) ? 0 : static_cast<int>(std::clamp<double>(value, INT32_MIN, INT32_MAX));
 }
