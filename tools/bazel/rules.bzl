@@ -45,7 +45,7 @@ def blockfit_binary(name, prelude = "core", copts = [], deps = [], **kwargs):
     """A cc_binary. The arguments are those of blockfit_library."""
     native.cc_binary(name = name, copts = _copts(prelude) + copts, deps = deps + _COMMON + _deps(prelude), **kwargs)
 
-def blockfit_plugin(name, linkopts = [], **kwargs):
+def blockfit_plugin(name, linkopts = [], deps = [], **kwargs):
     """A shared library NAME for LoadPlugin. It exports only functions marked BLOCKFIT_EXPORT."""
     script = Label("//tools/bazel:exports.map")
     blockfit_binary(
@@ -54,6 +54,8 @@ def blockfit_plugin(name, linkopts = [], **kwargs):
         # The host, such as Python, may have loaded an older libstdc++ first.
         linkopts = linkopts + ["-Wl,--version-script=$(location %s)" % script, "-Wl,-z,defs", "-l:libstdc++.a"],
         additional_linker_inputs = [script],
+        # Bazel gives `link_extra_libs` only to programs.
+        deps = deps + select({Label("//tools/bazel:address_sanitizer"): [Label("//tests/fuzz:coverage")], "//conditions:default": []}),
         **kwargs
     )
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -72,18 +73,32 @@ bool IsList(const OptionSpec& option) {
   return option.type == OptionType::kList || option.type == OptionType::kOtherFlags;
 }
 
+constexpr std::string_view kPositionalGroup = "positional";
+
+// CLI11 would list a positional that also has a flag twice.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  std::string make_group(std::string group, bool positional,
+                         std::vector<const CLI::Option*> options) const override {
+    if (group == kPositionalGroup) return "";
+    return CLI::Formatter::make_group(std::move(group), positional, std::move(options));
+  }
+};
+
 CLI::Option* Declare(CLI::App& app, const OptionSpec& option) {
   std::string help(option.help);
   if (!option.choices.empty())
     absl::StrAppend(&help, " [", absl::StrJoin(option.choices, ", "), "]");
-  if (!option.aliases.empty())
-    absl::StrAppend(&help, " (also ", absl::StrJoin(option.aliases, ", "), ")");
+  std::vector<std::string> spellings(option.aliases.begin(), option.aliases.end());
+  if (option.positional) spellings.insert(spellings.begin(), FlagName(option));
+  if (!spellings.empty()) absl::StrAppend(&help, " (also ", absl::StrJoin(spellings, ", "), ")");
   if (option.type == OptionType::kFlag) return app.add_flag(FlagName(option))->description(help);
 
   const std::string value_name(option.value_name);
   return app.add_option(FlagName(option) + (option.positional ? "," + value_name : ""))
       ->description(help)
       ->type_name(option.positional ? "" : value_name)
+      ->group(option.positional ? std::string(kPositionalGroup) : "OPTIONS")
       ->multi_option_policy(IsList(option) ? CLI::MultiOptionPolicy::TakeAll
                                            : CLI::MultiOptionPolicy::TakeLast);
 }
@@ -108,6 +123,7 @@ absl::StatusOr<Arguments> ParseArguments(std::string_view command, std::string_v
   std::ranges::reverse(respelled);  // CLI11 pops them off the back.
 
   CLI::App app{std::string(summary), std::string(command)};
+  app.formatter(std::make_shared<HelpFormatter>());
   boost::json::object values;
   std::string help;
   try {
