@@ -80,10 +80,13 @@ def fuzz(program, reader, seconds, folder):
         (corpus / f"seed-{number}").write_bytes(seed)
     # Unoptimized and instrumented, the code runs about a hundred times slower than a release.
     limits = [f"-max_total_time={seconds}", "-timeout=120", "-malloc_limit_mb=1024"]
+    variables = {"BLOCKFIT_FUZZ": reader, "UBSAN_OPTIONS": "print_stacktrace=1"}
+    if reader == "wire":  # See tests/quant/wire/BUILD.bazel.
+        variables["ASAN_OPTIONS"] = "allow_user_poisoning=0"
     done = subprocess.run(
         [program, corpus, "-seed=1", f"-artifact_prefix={folder}/{reader}-", *limits],
         cwd=ROOT,
-        env={**os.environ, "BLOCKFIT_FUZZ": reader, "UBSAN_OPTIONS": "print_stacktrace=1"},
+        env=os.environ | variables,
         stderr=subprocess.PIPE,
         text=True,
         errors="replace",
@@ -105,7 +108,9 @@ def main():
     program = build()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         readers = arguments.readers or SEEDS
-        passed = list(pool.map(lambda name: fuzz(program, name, arguments.seconds, folder), readers))
+        passed = list(
+            pool.map(lambda name: fuzz(program, name, arguments.seconds, folder), readers)
+        )
     return 0 if all(passed) else 1
 
 

@@ -154,9 +154,8 @@ absl::Status ReadFlags(std::string_view bytes) {
   const std::vector<std::string> words = absl::StrSplit(bytes, '\n', absl::SkipEmpty());
   if (words.empty()) return absl::InvalidArgumentError("no command");
   ASSIGN_OR_RETURN(const Question* question, FindQuestion(words.front()));
-  ASSIGN_OR_RETURN(
-      const Arguments arguments,
-      ParseArguments("blockfit", "", question->options(), std::span(words).subspan(1)));
+  ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments("blockfit", "", question->options(),
+                                                             std::span(words).subspan(1)));
   return AskSealed(words.front(), arguments.values.root());
 }
 

@@ -59,8 +59,9 @@ template <typename Request, typename Field, typename Reader>
 Option<Request> Bind(OptionSpec spec, Field Request::* field, Reader reader) {
   return {std::move(spec), [field, reader](const JsonNode& value, Environment&, Request& request) {
             auto read = reader(value);
-            if (read.ok()) request.*field = static_cast<Field>(*std::move(read));
-            return read.status();
+            if (!read.ok()) return read.status();
+            request.*field = static_cast<Field>(*std::move(read));
+            return absl::OkStatus();
           }};
 }
 

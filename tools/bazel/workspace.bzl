@@ -1,7 +1,6 @@
 """The repositories that blockfit needs. Its own WORKSPACE and those of its users call this."""
 
 load("//tools/python:repository.bzl", "nanobind_repository")
-
 load(":cuda_toolkit.bzl", "cuda_toolkit")
 
 def _environment_impl(ctx):
