@@ -77,6 +77,11 @@ void Update(Field& field, const std::optional<Value>& value) {
   if (value) field = *value;
 }
 
+template <typename Value>
+void Update(std::optional<Value>& field, const std::optional<Value>& value) {
+  if (value) field = value;
+}
+
 void KeepLeast(std::optional<int64_t>& field, std::optional<int64_t> value) {
   if (value) field = std::min(*value, field.value_or(*value));
 }

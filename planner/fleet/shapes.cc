@@ -50,18 +50,42 @@ std::string Refusal(const PlanResult& plan) {
       plan.binding == Binding::kSequences ? ", which is the engine's limit (max_seqs)" : "");
 }
 
+PlanRequest RequestOn(const FleetModel& model, const GpuSupply& supply, int64_t tp, int64_t pp) {
+  // Where a pipeline may come to span nodes, it must fit with the wider band of one that does.
+  return ReplicaRequest(model, supply.gpu, tp, pp, /*spans_nodes=*/supply.pools > 1);
+}
+
+// The fewest stages that fit, from `shortest` to `longest`. Keeps the best failure in `nearest`.
+std::optional<int64_t> ShortestPipeline(const FleetModel& model, const GpuSupply& supply,
+                                        int64_t tp, int64_t shortest, int64_t longest,
+                                        std::optional<PlanResult>& nearest) {
+  std::optional<PipelineBound> bound;
+  for (int64_t pp = shortest; pp <= longest; ++pp) {
+    // The longest is always planned, to say how near it comes.
+    if (pp > shortest && pp < longest) {
+      if (!bound) bound.emplace(model.model, RequestOn(model, supply, tp, pp), tp);
+      if (bound->MostUsers(pp) < model.workload.concurrency) continue;
+    }
+    absl::StatusOr<PlanResult> plan = Plan(model.model, RequestOn(model, supply, tp, pp));
+    if (!plan.ok()) break;
+    if (plan->verdict == Verdict::kFits) return pp;
+    const bool hopeless =
+        plan->binding == Binding::kSequences && plan->users_low == plan->users_high;
+    if (!nearest || plan->users_low >= nearest->users_low) nearest = *std::move(plan);
+    if (hopeless) break;
+  }
+  return std::nullopt;
+}
+
 // Adds the model's shapes on one kind. Returns why there are none, or else an empty string.
 absl::StatusOr<std::string> AddShapes(const FleetModel& model, const GpuSupply& supply, size_t kind,
                                       std::vector<ReplicaShape>& shapes) {
   const PlanRequest& fixed = model.workload;
   const std::vector<int64_t> sizes =
       fixed.tp ? std::vector{*fixed.tp} : ValidTensorParallelSizes(model.model, fixed);
-  // Where a pipeline may come to span nodes, it must fit with the wider band of one that does.
-  const auto plan_for = [&, may_span = supply.pools > 1](int64_t tp, int64_t pp) {
-    return Plan(model.model, ReplicaRequest(model, supply.gpu, tp, pp, may_span));
-  };
+  const int64_t narrowest = sizes.empty() ? 1 : sizes.front();
   ASSIGN_OR_RETURN(const PlanResult smallest,
-                   plan_for(sizes.empty() ? 1 : sizes.front(), fixed.pp.value_or(1)));
+                   Plan(model.model, RequestOn(model, supply, narrowest, fixed.pp.value_or(1))));
   const int64_t least_gpus = GpusForWeights(smallest);
 
   const size_t earlier_shapes = shapes.size();
@@ -71,27 +95,11 @@ absl::StatusOr<std::string> AddShapes(const FleetModel& model, const GpuSupply& 
         std::min(supply.Groups(tp), fixed.pp.value_or(smallest.ranks.back().end_block));
     const int64_t shortest =
         fixed.pp.value_or(std::max<int64_t>(1, std::min(longest, least_gpus / tp)));
-    std::optional<PipelineBound> bound;
-    for (int64_t pp = shortest; pp <= longest; ++pp) {
-      // The longest is always planned, to say how near it comes.
-      if (pp > shortest && pp < longest) {
-        if (!bound) {
-          bound.emplace(model.model, ReplicaRequest(model, supply.gpu, tp, pp, false), tp);
-        }
-        if (bound->MostUsers(pp) < fixed.concurrency) continue;
-      }
-      absl::StatusOr<PlanResult> plan = plan_for(tp, pp);
-      if (!plan.ok()) break;
-      if (plan->verdict == Verdict::kFits) {
-        shapes.push_back({.kind = kind, .tp = tp, .pp = pp, .gpu_bytes = supply.gpu.memory_bytes});
-        if (pp == 1) return "";
-        break;
-      }
-      const bool hopeless =
-          plan->binding == Binding::kSequences && plan->users_low == plan->users_high;
-      if (!nearest || plan->users_low >= nearest->users_low) nearest = *std::move(plan);
-      if (hopeless) break;
-    }
+    const std::optional<int64_t> pp =
+        ShortestPipeline(model, supply, tp, shortest, longest, nearest);
+    if (!pp) continue;
+    shapes.push_back({.kind = kind, .tp = tp, .pp = *pp, .gpu_bytes = supply.gpu.memory_bytes});
+    if (pp == 1) break;
   }
   if (shapes.size() > earlier_shapes) return "";
   if (nearest) return Refusal(*nearest);

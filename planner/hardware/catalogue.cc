@@ -88,12 +88,12 @@ bool LooksLikeSize(std::string_view text) {
 }  // namespace
 
 const GpuCatalogue& GpuCatalogue::BuiltIn() {
-  static const auto* const catalogue = [] {
+  static const auto* const kCatalogue = [] {
     auto* all = new GpuCatalogue();
     for (const EmbeddedFile& file : GpuFiles()) *all = all->With(file.text, file.name).value();
     return all;
   }();
-  return *catalogue;
+  return *kCatalogue;
 }
 
 absl::StatusOr<GpuCatalogue> GpuCatalogue::With(std::string_view file_text,

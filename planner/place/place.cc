@@ -104,10 +104,10 @@ absl::StatusOr<Partition> SplitInOrder(const Model& model, const PlanRequest& re
 // Equal GPUs are interchangeable, which is what makes all orders affordable.
 struct Kinds {
   explicit Kinds(std::span<const Gpu> stages) {
-    for (size_t stage = 0; stage < stages.size(); ++stage) {
-      const auto kind = static_cast<size_t>(std::ranges::find(gpus, stages[stage]) - gpus.begin());
+    for (const Gpu& gpu : stages) {
+      const auto kind = static_cast<size_t>(std::ranges::find(gpus, gpu) - gpus.begin());
       if (kind == gpus.size()) {
-        gpus.push_back(stages[stage]);
+        gpus.push_back(gpu);
         counts.push_back(0);
       }
       ++counts[kind];

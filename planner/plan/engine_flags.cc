@@ -171,6 +171,7 @@ JsonNode FlagLists(EngineKind engine) {
 
 std::vector<std::string_view> Names(const JsonNode& list) {
   std::vector<std::string_view> names;
+  names.reserve(list.size());
   for (size_t i = 0; i < list.size(); ++i) names.push_back(list[i].String().value());
   return names;
 }

@@ -5,7 +5,7 @@
 namespace blockfit {
 
 const FittedTerms& FittedTerms::BuiltIn() {
-  static const FittedTerms terms = [] {
+  static const FittedTerms kTerms = [] {
     const JsonDocument file = EngineData("overheads");
     FittedTerms read;
     const auto take = [&](const FittedTerm& term) {
@@ -15,7 +15,7 @@ const FittedTerms& FittedTerms::BuiltIn() {
     std::ranges::for_each(kBandTerms, take);
     return read;
   }();
-  return terms;
+  return kTerms;
 }
 
 }  // namespace blockfit

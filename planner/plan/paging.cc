@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "planner/plan/sharding.h"
 #include "quant/base/checked.h"
@@ -98,6 +99,16 @@ int64_t BasePageTokens(const Setup& setup, int64_t usual) {
   return setup.request->page_tokens.value_or(sparse ? kLatentPageTokens : usual);
 }
 
+// In a hybrid, a page of attention grows until it could hold a recurrent state.
+int64_t VllmPageTokens(const Setup& setup, int64_t token_bytes, int64_t state_bytes) {
+  int64_t tokens = BasePageTokens(setup, kVllmPageTokens);
+  if (state_bytes == 0 || token_bytes == 0) return tokens;
+  if (AnyAttention(setup, [](const auto& layer) { return layer.is_latent(); })) {
+    tokens = std::max(tokens, 2 * kLatentPageTokens);
+  }
+  return tokens * CeilDiv(state_bytes, tokens * token_bytes);
+}
+
 }  // namespace
 
 absl::StatusOr<Paging> Paging::Create(const Setup& setup) {
@@ -124,7 +135,7 @@ absl::Status Paging::SortLayers(const Setup& setup) {
   const auto bucket_of = [this](CacheGroupKind kind, int64_t window, Checked checked_bytes) {
     const int64_t bytes = checked_bytes.ValueOr(kMaxLayerCacheBytes + 1);
     if (bytes == 0) return -1;
-    const auto same = std::ranges::find_if(buckets_, [&](const Bucket& bucket) {
+    const auto* const same = std::ranges::find_if(buckets_, [&](const Bucket& bucket) {
       return bucket.kind == kind && bucket.window == window && bucket.bytes == bytes;
     });
     const auto index = static_cast<int>(same - buckets_.begin());
@@ -160,7 +171,7 @@ absl::Status Paging::SortLayers(const Setup& setup) {
     size_t position = i * stride;
     for (const int block : inventory.schedule) {
       const auto [attention, state] = members[static_cast<size_t>(block)];
-      layers += attention == static_cast<int>(i) || state == static_cast<int>(i) ? 1 : 0;
+      layers += std::cmp_equal(attention, i) || std::cmp_equal(state, i) ? 1 : 0;
       layers_before_[++position] = layers;
     }
     buckets_[i].layers = layers;
@@ -179,18 +190,11 @@ void Paging::GroupAsVllm(const Setup& setup) {
     largest = std::max(largest, bucket.bytes);
     layers += bucket.layers;
   }
-  int64_t tokens = BasePageTokens(setup, kVllmPageTokens);
-  if (state_bytes > 0 && token_bytes > 0) {
-    // A page of attention grows until it could hold a recurrent state.
-    if (AnyAttention(setup, [](const auto& layer) { return layer.is_latent(); })) {
-      tokens = std::max(tokens, 2 * kLatentPageTokens);
-    }
-    tokens *= CeilDiv(state_bytes, tokens * token_bytes);
-  }
+  const int64_t tokens = VllmPageTokens(setup, token_bytes, state_bytes);
   const int64_t page_bytes = token_bytes > 0 ? tokens * token_bytes : state_bytes;
+  const int64_t batches = setup.profile->overlaps_batches ? settings.pp + 1 : 1;
   const auto group_for = [&](const Bucket& bucket, int64_t page_tokens) {
     const bool recurrent = bucket.kind == CacheGroupKind::kRecurrent;
-    const int64_t batches = setup.profile->overlaps_batches ? settings.pp + 1 : 1;
     return CacheGroup{
         .kind = bucket.kind,
         .count = bucket.groups,
@@ -277,9 +281,10 @@ Room Paging::RoomIn(int64_t pool_bytes, const PageCost& cost) const {
     room.slots = fixed_slots_ > 0 ? std::min(fixed_slots_, pool_bytes / cost.slot_bytes)
                                   : share / cost.slot_bytes;
     // Setting the whole share aside errs by less than a slot, and more memory never holds less.
-    pool_bytes -= fixed_slots_ > 0
-                      ? (room.slots < fixed_slots_ ? pool_bytes : fixed_slots_ * cost.slot_bytes)
-                      : share;
+    pool_bytes -=
+        fixed_slots_ > 0
+            ? std::min(pool_bytes, (Checked(fixed_slots_) * cost.slot_bytes).ValueOr(pool_bytes))
+            : share;
   }
   if (cost.page_bytes > 0) room.pages = std::min(pool_bytes / cost.page_bytes, most_pages_);
   if (separate_pools_ && groups_[0].kind == CacheGroupKind::kRecurrent) room.pages = room.slots;

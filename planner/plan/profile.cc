@@ -100,7 +100,7 @@ absl::StatusOr<EngineProfile> Amend(EngineProfile profile, const JsonNode& entry
 
 template <EngineKind kKind>
 const std::vector<EngineProfile>& Loaded() {
-  static const auto* const profiles = [] {
+  static const auto* const kProfiles = [] {
     const JsonDocument file = EngineData(EngineKindName(kKind));
     const JsonNode entries = file.root()["profiles"];
     auto* all = new std::vector<EngineProfile>();
@@ -109,7 +109,7 @@ const std::vector<EngineProfile>& Loaded() {
     }
     return all;
   }();
-  return *profiles;
+  return *kProfiles;
 }
 
 std::string ShortName(const EngineVersion& version) {

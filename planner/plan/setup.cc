@@ -55,9 +55,9 @@ absl::Status CheckRanges(const PlanRequest& request) {
                       FormatCount(most), FormatCount(*value));
     }
   }
-  if (request.utilization && !(*request.utilization > 0 && *request.utilization <= 1)) {
-    return BadInput("utilization is a share above 0 and at most 1, such as 0.9, not {}",
-                    *request.utilization);
+  if (const double share = request.utilization.value_or(1);
+      std::isnan(share) || share <= 0 || share > 1) {
+    return BadInput("utilization is a share above 0 and at most 1, such as 0.9, not {}", share);
   }
   return absl::OkStatus();
 }

@@ -21,8 +21,8 @@ using absl::StrCat;
 
 class Suggester {
  public:
-  Suggester(const Model& model, const PlanRequest& request, const PlanResult& result)
-      : model_(model), request_(request), result_(result), settings_(result.settings) {
+  Suggester(const Model& model, PlanRequest request, const PlanResult& result)
+      : model_(model), request_(std::move(request)), result_(result), settings_(result.settings) {
     request_.suggest = false;
   }
 

@@ -117,7 +117,7 @@ absl::Status Check(const SearchRequest& request) {
       return BadInput("{} is {}; it must be from 1 to {}", flag, value, kMaxGpus);
   }
   for (const auto& [gpu, price, available] : request.candidates) {
-    if (price && !(std::isfinite(*price) && *price >= 0)) {
+    if (price && (!std::isfinite(*price) || *price < 0)) {
       return BadInput("the price of {} is {}; it must be finite and not negative", gpu.name,
                       *price);
     }

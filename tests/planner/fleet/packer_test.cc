@@ -90,6 +90,7 @@ TEST(Packer, SearchesWhereGreedFails) {
 
 TEST(Packer, FillsALargeFleetToTheLastGpu) {
   std::vector<GpuPool> pools;
+  pools.reserve(400);
   for (size_t node = 0; node < 400; ++node) pools.push_back({node % 2, 8});
   // The first demand would rather have the GPUs that the others cannot do without.
   const std::vector<ReplicaDemand> demands = {

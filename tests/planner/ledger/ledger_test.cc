@@ -162,6 +162,7 @@ TEST(Ledger, ThreadsNeverOvercommit) {
   };
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (uint32_t seed = 0; seed < 4; ++seed) threads.emplace_back(work, seed);
   }
   EXPECT_GT(refusals, 0);

@@ -15,7 +15,7 @@ using Check = std::function<void(const Model&, PlanRequest, const PlanResult&)>;
 
 // The batch limits and the utilization are fixed, since their defaults follow the GPU.
 void ForRandomPlans(int count, const Check& check) {
-  static const auto* const models = [] {
+  static const auto* const kModels = [] {
     auto* all = new std::vector<Model>{MambaModel()};
     for (const Preset& preset : Presets()) all->push_back(PresetModel(preset.name));
     return all;
@@ -31,7 +31,7 @@ void ForRandomPlans(int count, const Check& check) {
                                "vllm",      "sglang",    "sglang@0.5.9"};
   int planned = 0;
   for (int i = 0; i < count; ++i) {
-    const Model model = pick(*models);
+    const Model model = pick(*kModels);
     const int64_t limit = (*model.inventory())->max_context.value_or(1 << 20);
     const PlanRequest request = {.engine = ParseEngine(pick(engines)).value(),
                                  .gpu = pick(GpuCatalogue::BuiltIn().All()),

@@ -50,6 +50,14 @@ std::optional<int64_t> FewestByPlanning(const Model& model, PlanRequest request,
   return std::nullopt;
 }
 
+void ExpectAllFit(const Model& model, const SearchResult& result) {
+  for (const auto* list :
+       {&result.results, &result.unpipelined, &result.expert_parallel, &result.lossy}) {
+    for (const Deployment& listed : *list)
+      EXPECT_EQ(Plan(model, listed.request).value().verdict, Verdict::kFits);
+  }
+}
+
 TEST(Search, EveryResultFitsAndNothingSmallerDoes) {
   std::mt19937 random(1);
   int found = 0;
@@ -78,11 +86,7 @@ TEST(Search, EveryResultFitsAndNothingSmallerDoes) {
         EXPECT_EQ(FewestByPlanning(model, request.workload, excluded.gpu, 24), std::nullopt)
             << excluded.gpu.name;
       }
-      for (const auto* list :
-           {&result.results, &result.unpipelined, &result.expert_parallel, &result.lossy}) {
-        for (const Deployment& listed : *list)
-          EXPECT_EQ(Plan(model, listed.request).value().verdict, Verdict::kFits);
-      }
+      ExpectAllFit(model, result);
     }
   }
   EXPECT_GT(found, 80);
@@ -94,6 +98,7 @@ TEST(Search, RanksByGpusOrByPrice) {
   const auto ranking = [&] {
     std::vector<std::string> names;
     const SearchResult result = Search(model, request).value();
+    names.reserve(result.results.size());
     for (const Deployment& best : result.results) names.push_back(best.request.gpu.name);
     return names;
   };

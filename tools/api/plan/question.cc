@@ -121,11 +121,11 @@ std::vector<std::string> OwnFlags() {
 absl::Status ApplyPastedFlags(const std::vector<std::string>& words, const Model& model,
                               PlanRequest& request) {
   if (words.empty()) return absl::OkStatus();
-  static const auto* const own = new std::vector<std::string>(OwnFlags());
+  static const auto* const kOwn = new std::vector<std::string>(OwnFlags());
   if (request.engine.kind == EngineKind::kVllm && !request.engine.version) {
     request.engine.kind = EngineOfFlags(words).value_or(EngineKind::kVllm);
   }
-  return ApplyEngineFlags(words, std::vector<std::string_view>(own->begin(), own->end()), model,
+  return ApplyEngineFlags(words, std::vector<std::string_view>(kOwn->begin(), kOwn->end()), model,
                           request);
 }
 

@@ -69,7 +69,7 @@ struct StageRun {
 
 std::vector<StageRun> StageRuns(const PlanResult& plan) {
   if (plan.ranks.size() == 1)
-    return {{plan.settings.gpus > 1 ? "Each GPU" : "GPU", &plan.ranks[0]}};
+    return {{plan.settings.gpus > 1 ? "Each GPU" : "GPU", &plan.ranks.front()}};
   const auto same = [](const RankBudget& a, const RankBudget& b) {
     return a.gpu == b.gpu && a.total_bytes == b.total_bytes &&
            std::ranges::all_of(kParts,

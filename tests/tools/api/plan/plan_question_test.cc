@@ -23,12 +23,12 @@ using ::testing::Not;
 using ::testing::StartsWith;
 
 absl::StatusOr<Answer> Ask(std::string_view line, SourcePolicy policy = {}) {
-  static const auto* const question = new Question(PlanQuestion());
+  static const auto* const kQuestion = new Question(PlanQuestion());
   const std::vector<std::string> words = absl::StrSplit(line, ' ');
   ASSIGN_OR_RETURN(const Arguments arguments,
-                   ParseArguments("plan", "", question->options(), words));
+                   ParseArguments("plan", "", kQuestion->options(), words));
   Environment environment(policy);
-  return question->Ask(arguments.values.root(), environment);
+  return kQuestion->Ask(arguments.values.root(), environment);
 }
 
 object Json(std::string_view line) {
