@@ -105,5 +105,5 @@ def test_the_page_asks_for_the_token(browser, guarded_url):
 def test_schemathesis_finds_no_server_error(url, tmp_path):
     checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json"]
-    command += ["--checks", checks, "--phases", "fuzzing", "--max-examples", "40", "--seed", "1"]
+    command += ["--checks", checks, "--max-examples", "40", "--seed", "1"]
     subprocess.run(command, cwd=tmp_path, check=True)

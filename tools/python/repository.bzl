@@ -26,7 +26,14 @@ def _nanobind_repository_impl(ctx):
     headers = _ask(ctx, python, "sysconfig.get_path('include')")
     if not ctx.path(headers + "/Python.h").exists:
         fail("%s has no Python.h in %s; install its development package" % (python, headers))
-    ctx.symlink(headers, "python")
+    folder = ctx.path(headers)
+    for entry in folder.readdir():
+        ctx.symlink(entry, "python/" + entry.basename)
+
+    # Debian's pyconfig.h only includes the real one, from a folder named after the architecture.
+    multiarch = "x86_64-linux-gnu/" + folder.basename
+    if folder.dirname.get_child(multiarch).exists:
+        ctx.symlink(folder.dirname.get_child(multiarch), "python/" + multiarch)
     ctx.symlink(_ask(ctx, own_python, "sysconfig.get_path('purelib')") + "/nanobind", "nanobind")
 
     # From 3.12 on, one build for the stable ABI serves every version.
