@@ -43,7 +43,9 @@ def families():
 
 def messages():
     cases = json.loads(files("tests/quant/wire/hivemind.json")[0])["cases"]
-    streams = [[case["message"]] for case in cases] + [case["chunks_of_100"] for case in cases]
+    streams = [[case["message"]] for case in cases] + [
+        case.get("chunks_of_100", []) for case in cases
+    ]
     return [b"|next|".join(map(base64.b64decode, stream)) for stream in streams]
 
 
@@ -80,9 +82,13 @@ def fuzz(program, reader, seconds, folder):
         (corpus / f"seed-{number}").write_bytes(seed)
     # Unoptimized and instrumented, the code runs about a hundred times slower than a release.
     limits = [f"-max_total_time={seconds}", "-timeout=120", "-malloc_limit_mb=1024"]
-    variables = {"BLOCKFIT_FUZZ": reader, "UBSAN_OPTIONS": "print_stacktrace=1"}
+    variables = {
+        "BLOCKFIT_FUZZ": reader,
+        "ASAN_OPTIONS": "malloc_context_size=2",
+        "UBSAN_OPTIONS": "print_stacktrace=1",
+    }
     if reader == "wire":  # See tests/quant/wire/BUILD.bazel.
-        variables["ASAN_OPTIONS"] = "allow_user_poisoning=0"
+        variables["ASAN_OPTIONS"] += ":allow_user_poisoning=0:detect_container_overflow=0"
     done = subprocess.run(
         [program, corpus, "-seed=1", f"-artifact_prefix={folder}/{reader}-", *limits],
         cwd=ROOT,

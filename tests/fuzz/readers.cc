@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -51,15 +52,24 @@ class GivenModel : public Environment {
   Model model_;
 };
 
+template <typename Items>
+const auto& OneOf(const Items& items, std::string_view bytes) {
+  return items[std::hash<std::string_view>()(bytes) % items.size()];
+}
+
 absl::Status Ask(std::string_view name, const JsonNode& request, Environment& environment) {
   ASSIGN_OR_RETURN(const Question* question, FindQuestion(name));
   // These would allocate a whole block, or write files.
   if (name == "measure" || name == "quantize" || name == "offload") return absl::OkStatus();
   ASSIGN_OR_RETURN(const Answer answer, question->Ask(request, environment));
-  for (const OutputFormat format : {OutputFormat::kText, OutputFormat::kJson}) {
-    if (Render(answer, format).empty()) std::abort();
+  // Reports cost far more than reading, so each answer gets one, chosen by its own bytes.
+  const std::string text = Render(answer, OutputFormat::kJson);
+  const OutputFormat format = OneOf(kOutputFormats, text).value;
+  if (format == OutputFormat::kJson) return absl::OkStatus();
+  const std::string report = Render(answer, format);
+  if (report.empty() || (format == OutputFormat::kHtml && absl::StrContains(report, "<script"))) {
+    std::abort();
   }
-  if (absl::StrContains(Render(answer, OutputFormat::kHtml), "<script")) std::abort();
   return absl::OkStatus();
 }
 
@@ -73,12 +83,12 @@ absl::Status AskSealed(std::string_view name, const JsonNode& request) {
 }
 
 absl::Status SizeAndPlan(ModelFiles files) {
+  constexpr std::array kEngines = {"vllm", "vllm@0.19", "sglang", "petals"};
+  const char* engine = OneOf(kEngines, files.config ? files.config->text : "");
   ASSIGN_OR_RETURN(Model model, Model::Create(std::move(files)));
   GivenModel environment(std::move(model));
-  for (const char* engine : {"vllm", "sglang", "petals"}) {
-    Ask("plan", {{"gpu", "2xh100"}, {"engine", engine}, {"suggest", false}}, environment)
-        .IgnoreError();
-  }
+  Ask("plan", {{"gpu", "2xh100"}, {"engine", engine}, {"suggest", false}}, environment)
+      .IgnoreError();
   return Ask("size", json::object(), environment);
 }
 

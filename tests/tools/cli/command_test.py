@@ -62,7 +62,7 @@ class CommandTest(unittest.TestCase):
     def test_a_missing_device_or_a_full_disk_exits_with_3(self):
         done = run("measure", "gpt2", "--device", "cuda", CUDA_VISIBLE_DEVICES="")
         self.assertEqual(done.returncode, 3, done.stderr)
-        with open("/dev/full", "w") as full:
+        with Path("/dev/full").open("w") as full:
             self.assert_fails(run("size", "gpt2", stdout=full), 3, "No space left")
 
     def test_neither_the_locale_nor_the_path_changes_the_answer(self):
