@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
+#include "fmt/format.h"
 #include "planner/footprint/budget.h"
 #include "planner/plan/assumptions.h"
 #include "planner/plan/launch.h"

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "fmt/format.h"
 #include "planner/hardware/gpu.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"

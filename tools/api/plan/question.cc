@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
+#include "fmt/format.h"
 #include "planner/calibrate/profile.h"
 #include "planner/plan/engine_flags.h"
 #include "planner/plan/plan.h"
