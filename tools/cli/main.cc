@@ -171,7 +171,8 @@ absl::StatusOr<Exit> Run(Words words) {
   if (command == "completion") return RunCompletion(rest);
   if (command == "serve") return BecomeServer(rest);
   if (const auto question = FindQuestion(command); question.ok()) {
-    return RunQuestion(**question, rest);
+    return command == "plan" ? RunQuestion(**question, WithoutEngineCommand(rest))
+                             : RunQuestion(**question, rest);
   }
   std::vector<std::string_view> names;
   for (const CommandSpec& known : Commands()) names.push_back(known.name);

@@ -52,6 +52,14 @@ class CommandTest(unittest.TestCase):
         self.assertTrue(done.stdout.startswith("Does not fit"))
         self.assertIn("check failed", done.stderr)
 
+    def test_a_whole_serve_line_can_be_pasted(self):
+        for line, program in [
+            ("vllm serve llama-3.1-8b --max-model-len 4096", "vllm serve"),
+            ("python3 -m sglang.launch_server --model-path llama-3.1-8b", "sglang"),
+        ]:
+            done = run("plan", "--gpu", "h100", *line.split(), "--format=json")
+            self.assertIn(program, json.loads(done.stdout)["launch_line"])
+
     def test_bad_input_exits_with_2(self):
         self.assert_fails(run(), 2, "usage")
         self.assert_fails(run("plna"), 2, "did you mean 'plan'?")

@@ -27,7 +27,7 @@ def pattern_of(shown):
 
 class ReadmeTest(unittest.TestCase):
     def output_of(self, arguments):
-        words = shlex.split(arguments, comments=True)
+        words = shlex.split(arguments.partition(" > ")[0], comments=True)
         # The README's `measure` is that of a machine without a GPU.
         done = subprocess.run(
             [PROGRAM, *words], env={"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True
