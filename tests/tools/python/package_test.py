@@ -186,7 +186,9 @@ class PackageTest(unittest.TestCase):
         commands = names(r"\n  (\w+)  ") - {"serve", "completion", "list"}
         self.assertIn("plan", commands)
         for command in commands:
-            flags = names(r"\n {1,12}--([\w-]+)", command) - {"model", "format", "check"}
+            flags = names(r"\n {1,12}--([\w-]+)", command)
+            flags |= names(r"(?s)\n  [A-Z]+ .*?\(also\s+--([\w-]+)", command)  # Positionals.
+            flags -= {"model", "format", "check"}
             declared = getattr(options, f"{command.title()}Options").__annotations__
             with self.subTest(command):
                 self.assertEqual(set(declared), flags)
