@@ -157,8 +157,8 @@ __device__ inline void StoreSquare(TransposedSquare& square, int64_t top, int64_
     const int down = Thread() % kPacketsDown;
     Packet<kWidestAccess> packet;
 #pragma unroll
-    for (int i = 0; i < packet.kWords; ++i) {
-      packet.word[i] = square.At(column, down * packet.kWords + i);
+    for (int i = 0; i < decltype(packet)::kWords; ++i) {
+      packet.word[i] = square.At(column, down * decltype(packet)::kWords + i);
     }
     if (left + column < columns) {
       const uint8_t* line = out.transposed + (left + column) * out.rows;

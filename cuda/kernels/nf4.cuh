@@ -112,6 +112,7 @@ __device__ void PrefetchLaterGroup(const T* values, int64_t count) {
 // with the next few lanes.
 template <typename T>
 __global__ void __launch_bounds__(kGroupThreads, 1)
+    // NOLINTNEXTLINE(readability-non-const-parameter): a Window writes the codes.
     QuantizeNf4Values(const T* values, int64_t count, uint8_t* codes, Nf4Scratch scratch) {
   constexpr int kRun = kRunBytes / kOctetBytes<T>;
   constexpr int kRunsPerBlock = kFourBitBlockSize / kOctet / kRun;

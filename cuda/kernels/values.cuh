@@ -48,7 +48,7 @@ template <typename To, typename From>
 __device__ To BitCast(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof to);
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
   return to;
 }
 
@@ -76,7 +76,7 @@ template <typename T>
 __device__ Packet<kWidestAccess> Narrow(const Floats<kPerVector<T>>& floats) {
   Packet<kWidestAccess> vector;
 #pragma unroll
-  for (int i = 0; i < vector.kWords; ++i) {
+  for (int i = 0; i < Packet<kWidestAccess>::kWords; ++i) {
     if constexpr (std::is_same_v<T, float>) {
       vector.word[i] = BitsOfFloat(floats.value[i]);
     } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {

@@ -67,7 +67,8 @@ absl::StatusOr<Owned<cublasLtMatmulDesc_t>> DescribeFp8Multiply(const Fp8Parts& 
   ASSIGN_OR_RETURN(auto multiply, Own(kAction, cublasLtMatmulDescDestroy, cublasLtMatmulDescCreate,
                                       CUBLAS_COMPUTE_32F, CUDA_R_32F));
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    return Check(cublasLtMatmulDescSetAttribute(multiply.get(), attribute, &value, sizeof value),
+    const auto* bytes = static_cast<const void*>(&value);
+    return Check(cublasLtMatmulDescSetAttribute(multiply.get(), attribute, bytes, sizeof value),
                  kAction);
   };
   RETURN_IF_ERROR(set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T));

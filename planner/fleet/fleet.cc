@@ -49,18 +49,16 @@ absl::Status CheckNames(const std::vector<Entry>& entries, std::string_view what
   return absl::OkStatus();
 }
 
-// The answer repeats them in each command, and there may be a command for each GPU.
 absl::Status CheckLaunchArguments(const FleetModel& model, int64_t gpus) {
-  constexpr int64_t kMostRepeatedBytes = 64 * kMiB;
   constexpr int64_t kWordBytes = 16;  // What even an empty one costs.
   int64_t bytes = 0;
   for (const std::string& word : model.workload.launch_arguments) {
     bytes += std::ssize(word) + kWordBytes;
   }
-  if (bytes * gpus <= kMostRepeatedBytes) return absl::OkStatus();
+  if (bytes * gpus <= kMaxFleetLaunchBytes) return absl::OkStatus();
   return Error(absl::StatusCode::kOutOfRange, "'{}': on {}, launch arguments are limited to {}",
                Abbreviate(model.name), FormatCount(gpus, "GPU"),
-               FormatBytes(kMostRepeatedBytes / gpus));
+               FormatBytes(kMaxFleetLaunchBytes / gpus));
 }
 
 absl::Status Check(const FleetRequest& request) {

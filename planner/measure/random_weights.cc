@@ -34,9 +34,11 @@ uint64_t SplitMix(uint64_t seed, uint64_t index) {
 // The x that a standard normal value exceeds with probability `tail`, by Newton's method. The tail
 // is convex from 0 on, so a `guess` between 0 and x converges.
 double UpperQuantile(double tail, double guess) {
-  for (double step = 1; std::abs(step) > 1e-7; guess += step) {
+  double step = 1;
+  while (std::abs(step) > 1e-7) {
     const double density = std::exp(-guess * guess / 2) / std::sqrt(2 * std::numbers::pi);
     step = (std::erfc(guess / std::numbers::sqrt2) / 2 - tail) / density;
+    guess += step;
   }
   return guess;
 }

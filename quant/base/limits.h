@@ -42,6 +42,8 @@ inline constexpr int64_t kMaxFleetModels = 1024;
 inline constexpr int64_t kMaxFleetGpuKinds = 64;
 // That of a host name. An answer repeats a fleet's names for each rank.
 inline constexpr int64_t kMaxFleetNameBytes = 253;
+// A model's launch arguments, which the answer may repeat for each GPU.
+inline constexpr int64_t kMaxFleetLaunchBytes = int64_t{64} << 20;
 // `place --reorder`: blocks x kinds of GPU, squared, x the sets of GPUs that can be told apart.
 inline constexpr int64_t kMaxReorderSteps = 10'000'000;
 // A quantization config: its distinct formats, and the characters looked at in matching its lists

@@ -1,5 +1,5 @@
 // Precompiled for every source file, because parsing these is most of a compile. Files still
-// include what they use: clang-tidy and outside workspaces build without this header.
+// include what they use: outside workspaces build without this header.
 
 #include <algorithm>
 #include <array>

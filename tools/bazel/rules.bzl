@@ -22,13 +22,36 @@ def _copts(prelude):
 def _deps(prelude):
     return _if_precompiled(prelude, [Label("//tools/bazel:prelude_%s" % prelude)])
 
-def blockfit_library(name, prelude = "core", copts = [], deps = [], **kwargs):
+def _sources(name, prelude, srcs, deps):
+    """Sanitizer builds compile a target as one unit, which halves their time.
+
+    So two files of a target cannot give one name to their private helpers.
+    """
+    units = [src for src in srcs if src.endswith(".cc")]
+    if not prelude or len(units) < 2:
+        return {"srcs": srcs, "deps": deps}
+    native.genrule(
+        name = name + "_unit",
+        srcs = units,
+        outs = [name + "_unit.cc"],
+        cmd = """printf '#include "%s"\\n' $(SRCS) >$@""",
+    )
+    native.cc_library(name = name + "_text", textual_hdrs = units)
+    together = Label("//tools/bazel:one_unit")
+    others = [src for src in srcs if src not in units]
+    return {
+        "srcs": others + select({together: [name + "_unit.cc"], "//conditions:default": units}),
+        "deps": deps + select({together: [name + "_text"], "//conditions:default": []}),
+    }
+
+def blockfit_library(name, prelude = "core", srcs = [], copts = [], deps = [], **kwargs):
     """A cc_library.
 
     Args:
       name: The target's name.
       prelude: "json" for code that includes Boost.JSON, "test" for test support, or None where
         `copts` change code generation, which a precompiled header cannot follow.
+      srcs: As in cc_library.
       copts: As in cc_library.
       deps: As in cc_library. Abseil and fmt are implied.
       **kwargs: Passed to cc_library.
@@ -36,9 +59,8 @@ def blockfit_library(name, prelude = "core", copts = [], deps = [], **kwargs):
     native.cc_library(
         name = name,
         copts = _copts(prelude) + copts,
-        deps = deps + _COMMON,
         implementation_deps = _deps(prelude),
-        **kwargs
+        **(_sources(name, prelude, srcs, deps + _COMMON) | kwargs)
     )
 
 def blockfit_binary(name, prelude = "core", copts = [], deps = [], **kwargs):
@@ -59,15 +81,15 @@ def blockfit_plugin(name, linkopts = [], deps = [], **kwargs):
         **kwargs
     )
 
-def blockfit_test(name, prelude = "test", copts = [], deps = [], size = "small", **kwargs):
+def blockfit_test(name, srcs, prelude = "test", copts = [], deps = [], size = "small", **kwargs):
     """A GoogleTest program, with the matchers of //tests/support."""
+    deps = deps + _COMMON + _deps(prelude) + ["@conda//:gtest_main", Label("//tests/support")]
     native.cc_test(
         name = name,
         size = size,
         timeout = kwargs.pop("timeout", "moderate"),
         copts = _copts(prelude) + copts,
-        deps = deps + _COMMON + _deps(prelude) + ["@conda//:gtest_main", Label("//tests/support")],
-        **kwargs
+        **(_sources(name, prelude, srcs, deps) | kwargs)
     )
 
 def blockfit_benchmark(name, deps = [], **kwargs):

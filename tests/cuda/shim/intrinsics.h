@@ -87,7 +87,7 @@ cudaError_t Launch(void (*kernel)(Parameters...), int64_t ctas, int threads,
   if (!shim::TheMachine().runs_kernels) return cudaSuccess;
   gridDim.x = ctas;
   blockDim.x = threads;
-  for (blockIdx.x = 0; blockIdx.x < ctas; ++blockIdx.x) {
+  for (blockIdx.x = 0; std::cmp_less(blockIdx.x, ctas); ++blockIdx.x) {
     if (!shim::RunCta(threads, [&] { kernel(arguments...); })) return cudaErrorLaunchFailure;
   }
   return cudaSuccess;
