@@ -31,21 +31,21 @@ std::string Tag(std::string_view name, std::string_view text, std::string_view c
                      EscapeHtml(text));
 }
 
-std::string Write(const Heading& heading) { return Tag("h2", heading.text); }
+std::string ToHtml(const Heading& heading) { return Tag("h2", heading.text); }
 
-std::string Write(const Paragraph& paragraph) {
+std::string ToHtml(const Paragraph& paragraph) {
   return Tag("p", paragraph.text, kToneClasses.at(static_cast<size_t>(paragraph.tone)));
 }
 
-std::string Write(const List& list) {
+std::string ToHtml(const List& list) {
   std::string html = "<ul>";
   for (const std::string& item : list.items) html += Tag("li", item);
   return html + "</ul>";
 }
 
-std::string Write(const Code& code) { return Tag("pre", code.text); }
+std::string ToHtml(const Code& code) { return Tag("pre", code.text); }
 
-std::string Write(const Table& table) {
+std::string ToHtml(const Table& table) {
   const auto align = [&](size_t column) {
     return table.columns[column].align == Table::Align::kLeft ? "" : "number";
   };
@@ -65,7 +65,7 @@ std::string Write(const Table& table) {
   return html + "</table></div>";
 }
 
-std::string Write(const MemoryBars& bars) {
+std::string ToHtml(const MemoryBars& bars) {
   const std::vector<std::string_view> legend = Legend(bars);
   const double percent_per_byte = 100 / FullScale(bars);
   std::string html = R"(<div class="bars">)";
@@ -89,7 +89,7 @@ std::string Write(const MemoryBars& bars) {
   return html + "</p>";
 }
 
-std::string Write(const Chart& chart) { return DrawChart(chart) + Write(Tabulate(chart)); }
+std::string ToHtml(const Chart& chart) { return DrawChart(chart) + ToHtml(Tabulate(chart)); }
 
 }  // namespace
 
@@ -108,7 +108,7 @@ std::string LegendEntry(size_t index, std::string_view label) {
 std::string RenderHtml(const Document& document) {
   std::string body;
   for (const Element& element : document.elements) {
-    absl::StrAppend(&body, std::visit([](const auto& e) { return Write(e); }, element), "\n");
+    absl::StrAppend(&body, std::visit([](const auto& e) { return ToHtml(e); }, element), "\n");
   }
   return fmt::format(R"(<!doctype html>
 <html lang="en">

@@ -40,24 +40,26 @@ std::string Fenced(std::string_view text) {
   return absl::StrCat(fence, "\n", text, text.ends_with('\n') ? "" : "\n", fence, "\n");
 }
 
-std::string Write(const Heading& heading) {
+std::string ToMarkdown(const Heading& heading) {
   return absl::StrCat("## ", Escape(heading.text), "\n");
 }
 
-std::string Write(const Paragraph& paragraph) {
+std::string ToMarkdown(const Paragraph& paragraph) {
   const std::string_view mark = paragraph.tone >= Tone::kGood ? "**" : "";
   return absl::StrCat(mark, Escape(paragraph.text), mark, "\n");
 }
 
-std::string Write(const List& list) {
+std::string ToMarkdown(const List& list) {
   std::string text;
   for (const std::string& item : list.items) absl::StrAppend(&text, "- ", Escape(item), "\n");
   return text;
 }
 
-std::string Write(const Code& code) { return Fenced(Printable(code.text, /*keep_lines=*/true)); }
+std::string ToMarkdown(const Code& code) {
+  return Fenced(Printable(code.text, /*keep_lines=*/true));
+}
 
-std::string Write(const Table& table) {
+std::string ToMarkdown(const Table& table) {
   std::string text = "|";
   for (const auto& column : table.columns) absl::StrAppend(&text, " ", Escape(column.title), " |");
   text += "\n|";
@@ -75,16 +77,16 @@ std::string Write(const Table& table) {
   return text + "\n";
 }
 
-std::string Write(const MemoryBars& bars) { return Fenced(RenderText({.elements = {bars}})); }
+std::string ToMarkdown(const MemoryBars& bars) { return Fenced(RenderText({.elements = {bars}})); }
 
-std::string Write(const Chart& chart) { return Write(Tabulate(chart)); }
+std::string ToMarkdown(const Chart& chart) { return ToMarkdown(Tabulate(chart)); }
 
 }  // namespace
 
 std::string RenderMarkdown(const Document& document) {
   std::string text = absl::StrCat("# ", Escape(document.title), "\n");
   for (const Element& element : document.elements) {
-    absl::StrAppend(&text, "\n", std::visit([](const auto& e) { return Write(e); }, element));
+    absl::StrAppend(&text, "\n", std::visit([](const auto& e) { return ToMarkdown(e); }, element));
   }
   return text;
 }

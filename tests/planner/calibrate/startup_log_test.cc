@@ -23,7 +23,7 @@ constexpr int64_t kUnnamed = StartupLog::kUnnamedStage;
 int64_t GiB(double gibibytes) { return std::llround(gibibytes * (1 << 30)); }
 
 // vLLM 0.19's wording, at level DEBUG. Each line starts with "@", for a test to replace.
-constexpr std::string_view kLog =
+constexpr std::string_view kPastedLog =
     "@non-default args: {'model': 'org/model', 'max_model_len': 8192, 'gpu_memory_utilization': "
     "0.95, 'max_num_seqs': 64}\n"
     "@Chunked prefill is enabled with max_num_batched_tokens=2048.\n"
@@ -69,22 +69,22 @@ void ExpectTheLog(const std::string& text) {
 }
 
 TEST(StartupLog, ReadsItAsPeoplePasteIt) {
-  const std::string plain = absl::StrReplaceAll(kLog, {{"@", ""}});
+  const std::string plain = absl::StrReplaceAll(kPastedLog, {{"@", ""}});
   ExpectTheLog(plain);
   ExpectTheLog("\xEF\xBB\xBF" + absl::StrReplaceAll(plain, {{"\n", "\r\n"}}));
   ExpectTheLog(absl::StrReplaceAll(plain, {{" ", "\u00a0"}}));
   // Kubernetes' timestamps, then vLLM's own coloured prefix.
-  ExpectTheLog(
-      absl::StrReplaceAll(kLog, {{"@",
-                                  "2026-04-22T01:42:55.1Z \x1b[0;36m(Worker_TP0 pid=442)\x1b[0;0m "
-                                  "INFO 04-22 01:42:55 [gpu_worker.py:436] "}}));
+  ExpectTheLog(absl::StrReplaceAll(
+      kPastedLog, {{"@",
+                    "2026-04-22T01:42:55.1Z \x1b[0;36m(Worker_TP0 pid=442)\x1b[0;0m "
+                    "INFO 04-22 01:42:55 [gpu_worker.py:436] "}}));
   // grep's highlights.
   ExpectTheLog(absl::StrReplaceAll(plain, {{"GiB", "\x1b[01;31m\x1b[KGiB\x1b[m\x1b[K"}}));
   // Docker's JSON lines.
   ExpectTheLog(
-      absl::StrReplaceAll(kLog, {{"@", R"({"log":"\u001b[1;36m(EngineCore pid=7)\u001b[0m )"},
-                                 {"'", "\\\""},
-                                 {"\n", "\\n\",\"stream\":\"stdout\"}\n"}}));
+      absl::StrReplaceAll(kPastedLog, {{"@", R"({"log":"\u001b[1;36m(EngineCore pid=7)\u001b[0m )"},
+                                       {"'", "\\\""},
+                                       {"\n", "\\n\",\"stream\":\"stdout\"}\n"}}));
 }
 
 TEST(StartupLog, KeepsEachStagesTightestRank) {
@@ -119,10 +119,10 @@ GPU KV cache size: 496,000 tokens, Maximum concurrency for 131,072 tokens per re
 }
 
 TEST(StartupLog, TakesTheLastStartThatSizedItsCache) {
-  const std::string failed = absl::StrReplaceAll(kLog, {{"63.76", "1.00"}, {"0.95", "0.2"}});
+  const std::string failed = absl::StrReplaceAll(kPastedLog, {{"63.76", "1.00"}, {"0.95", "0.2"}});
   const std::string cut_short =
-      absl::StrReplaceAll(kLog.substr(0, kLog.find("@Available")), {{"0.95", "0.5"}});
-  ExpectTheLog(absl::StrCat(failed, kLog, cut_short));
+      absl::StrReplaceAll(kPastedLog.substr(0, kPastedLog.find("@Available")), {{"0.95", "0.5"}});
+  ExpectTheLog(absl::StrCat(failed, kPastedLog, cut_short));
 }
 
 TEST(StartupLog, ReadsAStartThatLackedMemory) {
@@ -136,7 +136,7 @@ TEST(StartupLog, ReadsAStartThatLackedMemory) {
 }
 
 TEST(StartupLog, NotesSettingsThatPlansDoNotFollow) {
-  const std::string text = absl::StrReplaceAll(kLog, {{"64}", "64, 'enable_lora': True}"}});
+  const std::string text = absl::StrReplaceAll(kPastedLog, {{"64}", "64, 'enable_lora': True}"}});
   EXPECT_THAT(ReadStartupLog(text, "log")->unmodelled, ElementsAre("enable_lora"));
 }
 
