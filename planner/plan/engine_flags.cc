@@ -194,6 +194,9 @@ absl::Status PassThrough(const Flag& flag, PlanRequest& request) {
 
 absl::Status RefuseUnknown(const Flag& flag, std::span<const std::string_view> own_flags,
                            EngineKind engine) {
+  if (std::ranges::count(own_flags, flag.name) > 0) {
+    return BadInput("give --{} one value, such as a JSON object, not dotted keys", flag.name);
+  }
   std::vector<std::string_view> known(own_flags.begin(), own_flags.end());
   for (const ModelledFlag& modelled : kModelled) known.push_back(modelled.name);
   for (const std::string_view list : {"neutral", "unmodelled"}) {

@@ -81,7 +81,9 @@ std::string ModelArgument(const Setup& setup) {
 void AddModelFlags(const Setup& setup, CommandWriter& command) {
   const PlanRequest& request = *setup.request;
   command.Size("--pipeline-parallel-size", setup.settings.pp);
-  if (request.dtype) command.Flag("--dtype", DtypeName(*request.dtype));
+  // An engine resolves `auto` on its first card, which may have bfloat16 where another lacks it.
+  const bool unequal_cards = setup.gpus().size() > 1 && setup.settings.dtype != Dtype::kBfloat16;
+  if (request.dtype || unequal_cards) command.Flag("--dtype", DtypeName(setup.settings.dtype));
   if (request.quant == Quant::kFp8) command.Flag("--quantization", setup.profile->fp8_method);
   if (request.quant == Quant::kNf4) command.Flag("--quantization", "bitsandbytes");
   if (setup.settings.eager) command.Words(setup.profile->eager_flags);

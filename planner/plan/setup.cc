@@ -22,6 +22,7 @@ constexpr int64_t kUsualGpusPerNode = 8;
 // What vLLM and SGLang assume where a config sets no limit.
 constexpr int64_t kContextWithoutLimit = 2048;
 constexpr int64_t kLargestVllmGraph = 512;
+constexpr int64_t kVllmPageStep = 16;
 
 absl::Status CheckRanges(const PlanRequest& request) {
   const struct {
@@ -93,6 +94,10 @@ absl::Status CheckGpus(Setup& setup) {
     if (gpu.memory_bytes <= 0) return BadInput("a plan needs a GPU: give its name or its memory");
     if (gpu.memory_bytes > kMaxGpuBytes) {
       return BadInput("a GPU's memory is past the limit of {}", FormatBytes(kMaxGpuBytes));
+    }
+    if (const Gpu& first = setup.gpus().front(); gpu.vendor != first.vendor) {
+      return BadInput("one engine cannot span NVIDIA and AMD GPUs, as {} and {} are",
+                      GpuLabel(first), GpuLabel(gpu));
     }
     if (gpu.compute_capability > 0 &&
         (setup.compute_capability == 0 || gpu.compute_capability < setup.compute_capability)) {
@@ -243,6 +248,11 @@ absl::Status ResolveBatches(Setup& setup) {
   if (settings.max_seqs > settings.max_batched_tokens) {
     return BadInput("vLLM refuses more sequences ({}) than batched tokens ({})", settings.max_seqs,
                     settings.max_batched_tokens);
+  }
+  if (const int64_t tokens = request.page_tokens.value_or(kVllmPageStep);
+      tokens % kVllmPageStep != 0) {
+    return BadInput("vLLM's usual attention kernels need pages in multiples of {} tokens, not {}",
+                    kVllmPageStep, tokens);
   }
   settings.utilization = request.utilization.value_or(setup.profile->utilization);
   setup.graph_batch =

@@ -107,13 +107,16 @@ class Suggester {
   // For each shape of replica, as many as the users need. Tensor parallelism stays within a node.
   std::vector<Split> Splits() const {
     constexpr int64_t kMostStages = 16;
-    const int64_t widest = std::max(request_.gpus_per_node.value_or(8), settings_.tp);
+    const int64_t node = request_.gpus_per_node.value_or(8);
     std::vector<int64_t> sizes = ValidTensorParallelSizes(model_, request_);
-    std::erase_if(sizes, [widest](int64_t tp) { return tp > widest; });
+    std::erase_if(sizes, [&](int64_t tp) { return tp > std::max(node, settings_.tp); });
     std::vector<Split> splits;
     for (const int64_t tp : sizes) {
-      for (int64_t pp = 1; pp <= (tp == sizes.back() ? kMostStages : settings_.pp); ++pp) {
-        if (tp != sizes.back() && pp != 1 && pp != settings_.pp) continue;
+      // Pipelines are for when no wider TP is left within a node.
+      const auto wider = std::ranges::upper_bound(sizes, tp);
+      const bool widest = wider == sizes.end() || *wider > node;
+      for (int64_t pp = 1; pp <= (widest ? kMostStages : settings_.pp); ++pp) {
+        if (!widest && pp != 1 && pp != settings_.pp) continue;
         PlanRequest one = request_;
         Apply({tp * pp, tp, pp}, one);
         const absl::StatusOr<PlanResult> plan = Plan(model_, one);

@@ -1,7 +1,6 @@
 #include "tools/cli/arguments.h"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -16,7 +15,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "boost/json.hpp"
 #include "quant/base/errors.h"
 #include "quant/base/json.h"
@@ -118,30 +116,6 @@ std::string FlagName(const OptionSpec& option) {
   return "--" + absl::StrReplaceAll(option.name, {{"_", "-"}});
 }
 
-std::vector<std::string> WithoutEngineCommand(std::span<const std::string> words) {
-  constexpr auto kCommands = std::to_array<Named<std::string_view>>({
-      {"vllm serve", "vllm"},
-      {"python -m vllm.entrypoints.openai.api_server", "vllm"},
-      {"sglang serve", "sglang"},
-      {"python -m sglang.launch_server", "sglang"},
-      {"python -m petals.cli.run_server", "petals"},
-  });
-  const auto same = [](std::string_view typed, std::string_view word) {
-    return typed == word || (typed == "python3" && word == "python");
-  };
-  std::vector<std::string> rest(words.begin(), words.end());
-  for (const auto& [line, engine] : kCommands) {
-    const std::vector<std::string_view> command = absl::StrSplit(line, ' ');
-    if (const auto found = std::ranges::search(rest, command, same); !found.empty()) {
-      rest.erase(found.begin(), found.end());
-      // In front, so that an --engine with a version still wins.
-      rest.insert(rest.begin(), absl::StrCat("--engine=", engine));
-      break;
-    }
-  }
-  return rest;
-}
-
 absl::StatusOr<Arguments> ParseArguments(std::string_view command, std::string_view summary,
                                          std::span<const OptionSpec> options,
                                          std::span<const std::string> words) {
@@ -163,6 +137,12 @@ absl::StatusOr<Arguments> ParseArguments(std::string_view command, std::string_v
     help = app.help();
   } catch (const CLI::Error& error) {
     return BadInput("{}; see `{} --help`", error.what(), command);
+  }
+  const auto given = [&values](const OptionSpec& option) { return values.contains(option.name); };
+  const auto collector = std::ranges::find(options, OptionType::kOtherFlags, &OptionSpec::type);
+  if (collector != options.end() && given(*collector) && !given(options.front())) {
+    return BadInput("{} is missing; it must come before the engine's own flags",
+                    options.front().value_name);
   }
   return Arguments{.help = std::move(help), .values = JsonDocument(std::move(values), "")};
 }

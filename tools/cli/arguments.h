@@ -15,9 +15,6 @@ namespace blockfit {
 // "--max-seqs" for the option "max_seqs".
 std::string FlagName(const OptionSpec& option);
 
-// Replaces a pasted `vllm serve`, or another engine's command, by the flag for that engine.
-std::vector<std::string> WithoutEngineCommand(std::span<const std::string> words);
-
 struct Arguments {
   std::string help;     // Set if it was asked for, and then there is nothing to run.
   JsonDocument values;  // An object with a key for each option given; numbers are strings.

@@ -34,6 +34,7 @@
 #include "tools/api/questions.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/completion.h"
+#include "tools/cli/engine_command.h"
 #include "tools/cli/progress_bar.h"
 
 namespace blockfit {
@@ -171,8 +172,9 @@ absl::StatusOr<Exit> Run(Words words) {
   if (command == "completion") return RunCompletion(rest);
   if (command == "serve") return BecomeServer(rest);
   if (const auto question = FindQuestion(command); question.ok()) {
-    return command == "plan" ? RunQuestion(**question, WithoutEngineCommand(rest))
-                             : RunQuestion(**question, rest);
+    if (command != "plan") return RunQuestion(**question, rest);
+    ASSIGN_OR_RETURN(const std::vector<std::string> flags, WithoutEngineCommand(rest));
+    return RunQuestion(**question, flags);
   }
   std::vector<std::string_view> names;
   for (const CommandSpec& known : Commands()) names.push_back(known.name);

@@ -55,10 +55,16 @@ class CommandTest(unittest.TestCase):
     def test_a_whole_serve_line_can_be_pasted(self):
         for line, program in [
             ("vllm serve llama-3.1-8b --max-model-len 4096", "vllm serve"),
-            ("python3 -m sglang.launch_server --model-path llama-3.1-8b", "sglang"),
+            ("/venv/bin/python3.12 -m sglang.launch_server --model-path llama-3.1-8b", "sglang"),
         ]:
             done = run("plan", "--gpu", "h100", *line.split(), "--format=json")
             self.assertIn(program, json.loads(done.stdout)["launch_line"])
+
+    def test_a_pasted_line_is_not_given_parallelism_that_it_lacks(self):
+        line = ["vllm", "serve", "llama-3.1-70b", "--max-model-len", "8192"]
+        self.assert_fails(run("plan", "--gpu", "4xh100", "--check", *line), 2, "runs on 1 GPU")
+        self.assertEqual(run("plan", "--gpu", "4xh100", "--check", *line, "-tp", "4").returncode, 0)
+        self.assert_fails(run("plan", "--gpu", "h100", "VLLM_USE_V1=0", *line), 2, "VLLM_USE_V1")
 
     def test_bad_input_exits_with_2(self):
         self.assert_fails(run(), 2, "usage")

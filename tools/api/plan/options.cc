@@ -23,6 +23,12 @@ absl::StatusOr<int64_t> ParseContext(std::string_view text) {
   return ParseTokenCount(text);
 }
 
+// vLLM reads 6G as 6GiB, and 6g as 6GB.
+absl::StatusOr<int64_t> ParseCacheSize(std::string_view text) {
+  if (text.empty() || text.find_last_of("KMGTkmgt") != text.size() - 1) return ParseSize(text);
+  return ParseSize(fmt::format("{}{}", text, absl::ascii_isupper(text.back()) ? "iB" : "B"));
+}
+
 absl::StatusOr<double> ParseShare(std::string_view text) {
   const double whole = absl::ConsumeSuffix(&text, "%") ? 100 : 1;
   ASSIGN_OR_RETURN(const double number, ParseNumber(text));
@@ -85,7 +91,7 @@ Options<PlanRequest> SettingOptions() {
             .value_name = "SIZE",
             .help = "A fixed size for vLLM's cache on each GPU",
             .aliases = {"--kv-cache-memory-bytes", "--kv-cache-memory"}},
-           &PlanRequest::cache_bytes, FromText(ParseSize)),
+           &PlanRequest::cache_bytes, FromText(ParseCacheSize)),
       Bind({.name = "cache_tokens",
             .type = kQuantity,
             .value_name = "TOKENS",

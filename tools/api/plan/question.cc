@@ -29,7 +29,9 @@ struct PlanArguments {
   std::optional<JsonDocument> overrides;
   std::optional<CalibrationProfile> profile;
   std::vector<std::string> engine_flags;
-  std::string revision;  // The model's, for the launch command.
+  bool serve_line = false;
+  std::string counted_card;  // The "h100-80gb" of --gpu 4xh100; empty if --gpu had no count.
+  std::string revision;      // The model's, for the launch command.
 };
 
 absl::Status ReadGpu(const JsonNode& value, Environment& environment, PlanArguments& arguments) {
@@ -40,7 +42,11 @@ absl::Status ReadGpu(const JsonNode& value, Environment& environment, PlanArgume
         "its count disagrees with gpus, which is {}; name the card alone", *request.gpus));
   }
   request.gpu = std::move(choice.gpu);
-  if (choice.count) request.gpus = choice.count;
+  if (choice.count) {
+    request.gpus = choice.count;
+    arguments.counted_card =
+        request.gpu.name.empty() ? fmt::format("{}B", request.gpu.memory_bytes) : request.gpu.name;
+  }
   return absl::OkStatus();
 }
 
@@ -97,6 +103,12 @@ Options<PlanArguments> PlanOptions() {
                  .type = kFlag,
                  .help = "Look for changes that would fit; on unless =false"},
                 &PlanRequest::suggest, ReadFlag)});
+  options.push_back(
+      Bind({.name = "serve_line",
+            .type = kFlag,
+            .help = "The flags are an engine's whole command, and must themselves use "
+                    "all the GPUs; a pasted `vllm serve` implies it"},
+           &PlanArguments::serve_line, ReadFlag));
   options.push_back(Bind({.name = "revision"}, &PlanArguments::revision, ReadString));
   options.push_back(Bind({.name = "engine_flags",
                           .type = kOtherFlags,
@@ -159,6 +171,25 @@ absl::StatusOr<Model> WithOverrides(const Model& model, const JsonDocument& over
       {model.config()->name + " with overrides", boost::json::serialize(changed)});
 }
 
+// The engine takes only the GPUs that its own flags ask for, however many the machine has.
+absl::Status CheckLineUsesAll(int64_t gpus, const PlanSettings& line) {
+  if (line.gpus == gpus) return absl::OkStatus();
+  return BadInput(
+      "the pasted command runs on {}, not {}; give it the parallelism that uses them, or name the "
+      "card alone",
+      FormatCount(line.gpus, "GPU"), gpus);
+}
+
+// So that a suggestion's flags can be added to a command that has --gpu 4xh100.
+void CountWithCard(std::string_view card, std::vector<Suggestion>& suggestions) {
+  for (Suggestion& suggestion : suggestions) {
+    std::vector<std::string>& flags = suggestion.flags;
+    if (flags.front() != "--gpus") continue;
+    flags[0] = "--gpu";
+    flags[1] += fmt::format("x{}", card);
+  }
+}
+
 absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& arguments,
                                   Environment& /*environment*/) {
   Model model = *loaded;
@@ -166,6 +197,7 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
   if (request.gpu.memory_bytes == 0) {
     return BadInput("say which GPU: --gpu NAME (see `blockfit list gpus`) or --gpu-memory SIZE");
   }
+  if (arguments.serve_line) request.gpus.reset();
   RETURN_IF_ERROR(ApplyPastedFlags(arguments.engine_flags, model, request));
   if (arguments.overrides) {
     ASSIGN_OR_RETURN(model, WithOverrides(model, *arguments.overrides, request));
@@ -175,6 +207,9 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
                                     {"--revision", arguments.revision});
   }
   const bool longest_context = request.context == kLongestContextThatFits;
+  if (longest_context && !request.lengths.empty()) {
+    return BadInput("--context auto looks for one length, so it cannot go with --lengths");
+  }
   if (longest_context) request.context.reset();
   if (arguments.profile) RETURN_IF_ERROR(ApplyProfile(*arguments.profile, model, request));
   if (longest_context) {
@@ -183,6 +218,10 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
       request.context = std::min(longest.max_context, longest.settings.context);
   }
   ASSIGN_OR_RETURN(PlanResult result, Plan(model, request));
+  if (const auto gpus = arguments.request.gpus; arguments.serve_line && gpus) {
+    RETURN_IF_ERROR(CheckLineUsesAll(*gpus, result.settings));
+  }
+  if (!arguments.counted_card.empty()) CountWithCard(arguments.counted_card, result.suggestions);
   const auto plan = std::make_shared<const PlanResult>(std::move(result));
   return Answer{.to_json = [plan] { return ToJson(*plan); },
                 .to_document =

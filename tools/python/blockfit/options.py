@@ -81,6 +81,7 @@ class PlanOptions(_Workload, total=False):
     partition: str | None
     hf_overrides: str | Mapping[str, Any] | None
     profile: JsonFile | None
+    serve_line: bool | None
     suggest: bool | None
     engine_flags: Sequence[str] | None
 

@@ -98,6 +98,15 @@ TEST(PlaceQuestion, APipelineHasItsPartitionAndLinks) {
   EXPECT_TRUE(HasFigures(answer.to_document()));
 }
 
+TEST(PlaceQuestion, UnequalCardsShareOneVendorAndOneDtype) {
+  EXPECT_THAT(JsonOf(PlaceQuestion(), R"({"model": "llama-3.1-8b", "gpu": "4090,mi300x"})"),
+              IsBadInput("NVIDIA and AMD"));
+  ASSERT_OK_AND_ASSIGN(
+      const value plan,
+      JsonOf(PlaceQuestion(), R"({"model": "llama-3.1-8b", "gpu": "4090,t4", "context": 8192})"));
+  EXPECT_THAT(plan.at("launch_line").as_string().c_str(), HasSubstr("--dtype float16"));
+}
+
 TEST(PlaceQuestion, APetalsServerJoinsWhereTheSwarmIsWeakest) {
   ASSERT_OK_AND_ASSIGN(const value json,
                        JsonOf(PlaceQuestion(), R"({"model": "llama-2-70b", "gpu": "8GiB",

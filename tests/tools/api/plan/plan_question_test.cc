@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "tests/support/status.h"
 #include "tools/api/format.h"
@@ -58,6 +57,18 @@ TEST(PlanQuestionTest, WhereNoContextFitsAQuantizedModelsLongestIsSuggested) {
                                      fp8.at("max_context").as_int64(), "\"]")));
 }
 
+TEST(PlanQuestionTest, ACacheSizeMayBeSpeltAsInVllm) {
+  EXPECT_THAT(Launch("llama-3.1-8b --gpu h100 --kv-cache-memory-bytes 6G"),
+              HasSubstr("6442450944"));
+  EXPECT_THAT(Launch("llama-3.1-8b --gpu h100 --kv-cache-memory-bytes 6g"),
+              HasSubstr("6000000000"));
+}
+
+TEST(PlanQuestionTest, APipelineOfTheSameGpusIsSuggestedBeforeMoreOfThem) {
+  const object plan = Json("deepseek-v3 --gpu 16xh200 --context 32K --users 50");
+  EXPECT_EQ(plan.at("suggestions").at(0).at("change"), "Use 16 GPUs: TP 8 x PP 2");
+}
+
 TEST(PlanQuestionTest, GpusAloneAreOneReplicaAndOtherwiseMany) {
   const object one = Json("llama-3.1-8b --gpu 4xH100 --context 32K");
   EXPECT_EQ(one.at("settings").at("tp"), 4);
@@ -80,6 +91,12 @@ TEST(PlanQuestionTest, RefusalsSayWhatWouldWork) {
        "2, 4"},
       {"llama-3.1-8b --gpu h100 --gpus 6 --tp 4", "use 8"},
       {"llama-3.1-8b --gpu 2xh100 --gpus 4", "disagrees"},
+      {"llama-3.1-70b --gpu 4xh100 --serve-line", "runs on 1 GPU, not 4"},
+      {"llama-3.1-8b --gpu 8xh100 --serve-line -tp 2", "runs on 2 GPUs, not 8"},
+      {"--gpu h100 --port 8000 llama-3.1-8b", "must come before the engine's own flags"},
+      {"llama-3.1-8b --gpu h100 --block-size 7", "multiples of 16"},
+      {"llama-3.1-8b --gpu h100 --hf-overrides.max_position_embeddings 9", "not dotted keys"},
+      {"llama-3.1-8b --gpu h100 --context auto --lengths 2k:100%", "cannot go with --lengths"},
       {"llama-3.1-8b --gpu h100 --partition 16,15", "32 in all"},
       {"llama-3.1-8b --gpu h100 --context 256K", "--hf-overrides"},
       {"llama-3.1-8b --gpu h100 --lengths 2k:70%,32k:20%", "90%"},
@@ -166,15 +183,13 @@ TEST(PlanQuestionTest, EverySuggestionFitsWhenItsFlagsAreAdded) {
         "qwen3-32b --gpu rtx-4090 --engine vllm@0.19",
         "gpt-oss-20b --gpu h100 --engine vllm@0.19 --utilization 0.96",
         "llama-3.1-8b --gpu l40s --context 1k --concurrency 300 --kv-dtype fp8",
-        "deepseek-v3 --gpu 8xh100 --engine sglang",
+        "deepseek-v3 --gpu 8xh100 --engine sglang", "llama-3.1-70b --gpu 2x48GiB --context 8k",
         "llama-2-70b --engine petals --gpu t4 --concurrency 9"}) {
     const object plan = Json(line);
     EXPECT_NE(plan.at("verdict"), "fits") << line;
     EXPECT_FALSE(plan.at("suggestions").as_array().empty()) << line;
     for (const boost::json::value& suggestion : plan.at("suggestions").as_array()) {
       std::string changed = line;
-      if (suggestion.at("flags").at(0) == "--gpus")
-        changed = absl::StrReplaceAll(line, {{"8x", ""}});
       for (const auto& word : suggestion.at("flags").as_array())
         changed += " " + std::string(word.as_string());
       const object better = Json(changed);
