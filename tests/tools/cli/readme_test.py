@@ -21,8 +21,9 @@ def blocks(language):
 
 
 def pattern_of(shown):
-    """A line of three dots stands for any lines."""
-    return "(?:.*\n)*".join(map(re.escape, shown.split("...\n")))
+    """A line of three dots stands for any lines. A column's width may follow a timing in it."""
+    parts = (" +".join(map(re.escape, re.split(" +", part))) for part in shown.split("...\n"))
+    return "(?:.*\n)*".join(parts)
 
 
 class ReadmeTest(unittest.TestCase):
