@@ -110,7 +110,7 @@ __device__ inline void QuantizeGroup(const Octet<float>& absmax, int64_t group, 
 }
 
 // Writes every part but the codes. Any number of CTAs will do.
-__global__ void __launch_bounds__(kAbsmaxThreads)
+static __global__ void __launch_bounds__(kAbsmaxThreads)
     QuantizeNf4Absmax(int64_t count, Nf4Scratch scratch, Nf4Parts out) {
   __shared__ float tree[kMapSize];
   if (Thread() < kMapSize) tree[Thread()] = kDeviceDynamicTree[Thread()];
