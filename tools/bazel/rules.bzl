@@ -23,7 +23,7 @@ def _deps(prelude):
     return _if_precompiled(prelude, [Label("//tools/bazel:prelude_%s" % prelude)])
 
 def _sources(name, prelude, srcs, deps):
-    """Sanitizer builds compile a target as one unit, which halves their time.
+    """Sanitizer builds compile a target as one unit, which instantiates each template once.
 
     So two files of a target cannot give one name to their private helpers.
     """
