@@ -97,7 +97,7 @@ inline constexpr int kGroupThreads = 512;
 inline constexpr int kRunBytes = 32;
 inline constexpr int64_t kPrefetchBytes = 8 << 20;  // Well inside the L2 cache.
 
-// A CTA spends half its life computing, with no load in flight. This keeps the bus busy meanwhile.
+// While a CTA computes, it has no load in flight. This keeps the bus busy meanwhile.
 template <typename T>
 __device__ void PrefetchLaterGroup(const T* values, int64_t count) {
   constexpr int64_t kGroupsAhead = kPrefetchBytes / (kGroupValues * sizeof(T));

@@ -33,7 +33,7 @@ struct Tile {
   __device__ static int Index(int step) { return step * kThreads + Thread(); }
 };
 
-// The fastest shapes on Hopper.
+// Chosen for Hopper.
 using EncodeTile = Tile<256, 4>;
 using DecodeTile = Tile<128, 4>;
 
