@@ -12,6 +12,9 @@
 
 namespace blockfit {
 
+// What a request without `gpus_per_node` assumes.
+inline constexpr int64_t kUsualGpusPerNode = 8;
+
 // Predicts how an engine divides the GPUs' memory, and how many users the
 // cache then serves. A set-up that lacks memory is a result, with the verdict
 // `no`. One that no amount of memory would mend (heads that do not divide, a

@@ -157,7 +157,7 @@ int64_t Replica::PoolBytes(const Stage& stage, double utilization) const {
   if (const std::optional<int64_t> fixed = setup_->request->cache_bytes) return *fixed;
   const EngineProfile& profile = *setup_->profile;
   const int64_t total = stage.gpu->memory_bytes;
-  const int64_t free_at_start = total - stage.overheads.context - setup_->request->reserved_bytes;
+  const int64_t free_at_start = FreeAtStart(*stage.gpu);
   int64_t budget = Share(total, utilization);
   if (profile.sizing == PoolSizing::kStaticFraction) {
     // What stays outside the fraction is a share of the fullest GPU's free memory, on all of them.

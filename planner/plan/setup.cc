@@ -18,7 +18,6 @@
 namespace blockfit {
 namespace {
 
-constexpr int64_t kUsualGpusPerNode = 8;
 // What vLLM and SGLang assume where a config sets no limit.
 constexpr int64_t kContextWithoutLimit = 2048;
 constexpr int64_t kLargestVllmGraph = 512;

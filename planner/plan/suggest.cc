@@ -107,7 +107,7 @@ class Suggester {
   // For each shape of replica, as many as the users need. Tensor parallelism stays within a node.
   std::vector<Split> Splits() const {
     constexpr int64_t kMostStages = 16;
-    const int64_t node = request_.gpus_per_node.value_or(8);
+    const int64_t node = request_.gpus_per_node.value_or(kUsualGpusPerNode);
     std::vector<int64_t> sizes = ValidTensorParallelSizes(model_, request_);
     std::erase_if(sizes, [&](int64_t tp) { return tp > std::max(node, settings_.tp); });
     std::vector<Split> splits;

@@ -20,12 +20,10 @@ namespace {
 
 using Layout = SearchSpace::Layout;
 
-// The GPUs of a common node. Wider tensor parallelism loses ties.
-constexpr int64_t kUsualNodeGpus = 8;
-
+// Tensor parallelism that is wider than a common node loses ties.
 auto Preference(const PlanResult& plan) {
   const PlanSettings& settings = plan.settings;
-  return std::tuple(settings.gpus, settings.tp > kUsualNodeGpus, settings.pp, -plan.users,
+  return std::tuple(settings.gpus, settings.tp > kUsualGpusPerNode, settings.pp, -plan.users,
                     -settings.tp);
 }
 

@@ -1,7 +1,9 @@
 #ifndef BLOCKFIT_TOOLS_API_ENVIRONMENT_H_
 #define BLOCKFIT_TOOLS_API_ENVIRONMENT_H_
 
+#include <array>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -12,6 +14,10 @@
 #include "quant/base/progress.h"
 
 namespace blockfit {
+
+// Every key of a request that Environment::LoadModel reads. The first names the model.
+inline constexpr auto kModelKeys =
+    std::to_array<std::string_view>({"model", "revision", "family", "headers"});
 
 // All that a question may reach beyond its request. A front end narrows it with a policy, and
 // overrides LoadModel to serve models that it has already loaded.

@@ -47,10 +47,10 @@ int HttpStatus(const absl::Status& error) {
   return absl::IsPermissionDenied(error) ? 403 : 400;
 }
 
-// All that Environment::LoadModel reads. JSON values delimit themselves.
+// JSON values delimit themselves.
 std::string CacheKey(const JsonNode& request) {
   std::string key;
-  for (const std::string_view name : {"model", "revision", "family", "headers"}) {
+  for (const std::string_view name : kModelKeys) {
     if (const JsonNode value = request[name]; value.present()) {
       absl::StrAppend(&key, name, value.Serialize());
     }

@@ -2,6 +2,7 @@
 
 #include <any>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -45,7 +46,7 @@ JsonDocument Naming(std::string_view model, const JsonNode& request) {
 
 absl::StatusOr<Model> LoadNamedModel(std::string_view name, std::string_view options) {
   ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(options, ""));
-  RETURN_IF_ERROR(document.root().CheckKeys({"revision", "family", "headers"}));
+  RETURN_IF_ERROR(document.root().CheckKeys(std::span(kModelKeys).subspan(1)));
   return Environment(kPolicy).LoadModel(Naming(name, document.root()).root());
 }
 
@@ -56,7 +57,7 @@ absl::StatusOr<Answer> AskInProcess(const Question& question, const Model* model
     Environment environment(kPolicy);
     return question.Ask(document.root(), environment);
   }
-  for (const std::string_view key : {"model", "revision", "family", "headers"}) {
+  for (const std::string_view key : kModelKeys) {
     const JsonNode value = document.root()[key];
     if (value.present()) return value.Error("the model is loaded already");
   }

@@ -52,8 +52,9 @@ absl::StatusOr<FleetModel> ReadModel(const JsonNode& entry, const GpuCatalogue& 
                                      PlanRequest workload, Environment& environment) {
   const Options<PlanRequest> options =
       WorkloadOptionsWith({"tp", "pp", "expert_parallel", "dp_attention"});
-  std::vector<std::string_view> keys = {"name",    "model",    "revision", "family",
-                                        "headers", "replicas", "gpu",      "launch_arguments"};
+  std::vector<std::string_view> keys = {"name"};
+  keys.insert(keys.end(), kModelKeys.begin(), kModelKeys.end());
+  keys.insert(keys.end(), {"replicas", "gpu", "launch_arguments"});
   for (const Option<PlanRequest>& option : options) keys.push_back(option.spec.name);
   RETURN_IF_ERROR(entry.CheckKeys(keys));
   RETURN_IF_ERROR(ReadOptions(options, entry, environment, workload));

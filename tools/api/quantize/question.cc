@@ -73,7 +73,7 @@ boost::json::object ToJson(const QuantizeResult& result) {
           {"notes", ToJsonArray(result.notes)}};
 }
 
-report::Document ToDocument(const std::string& model, const QuantizeResult& result) {
+report::Document QuantizeReport(const std::string& model, const QuantizeResult& result) {
   report::Document document = {.title = fmt::format("{} in {}", model, QuantName(result.quant))};
   document.Add(report::Paragraph{fmt::format("{} {}{}{}: {} in {}, and the rest in {}.",
                                              result.written ? "Wrote" : "Would write",
@@ -106,7 +106,7 @@ absl::StatusOr<Answer> AnswerQuantize(const Model* model, const QuantizeRequest&
   const auto result = std::make_shared<const QuantizeResult>(std::move(written));
   return Answer{
       .to_json = [result] { return ToJson(*result); },
-      .to_document = [result, name = model->name()] { return ToDocument(name, *result); }};
+      .to_document = [result, name = model->name()] { return QuantizeReport(name, *result); }};
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
@@ -39,8 +38,7 @@ absl::StatusOr<std::vector<GpuChoice>> ReadGpuChoices(const JsonNode& value,
   int64_t total = 0;
   for (const std::string& item : items) {
     for (const std::string_view part : absl::StrSplit(item, ',', absl::SkipWhitespace())) {
-      absl::StatusOr<GpuChoice> choice =
-          ParseGpuChoice(absl::StripAsciiWhitespace(part), catalogue);
+      absl::StatusOr<GpuChoice> choice = ParseGpuChoice(part, catalogue);
       if (!choice.ok()) return value.Locate(choice.status());
       total += choice->count.value_or(1);
       if (total > kMaxGpus)

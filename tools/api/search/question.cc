@@ -42,8 +42,7 @@ absl::Status ReadCandidates(const JsonNode& value, Environment& /*environment*/,
 absl::Status AddPrice(std::string_view text, SearchArguments& arguments) {
   const std::vector<std::string_view> sides = absl::StrSplit(text, '=');
   if (sides.size() != 2) return BadInput("'{}' is not of the form h100=2.49", Abbreviate(text));
-  ASSIGN_OR_RETURN(const GpuChoice choice, ParseGpuChoice(absl::StripAsciiWhitespace(sides[0]),
-                                                          arguments.gpus.catalogue()));
+  ASSIGN_OR_RETURN(const GpuChoice choice, ParseGpuChoice(sides[0], arguments.gpus.catalogue()));
   if (choice.count)
     return BadInput("'{}' has a count; give the price of one GPU", Abbreviate(text));
   ASSIGN_OR_RETURN(const double price, ParseNumber(absl::StripAsciiWhitespace(sides[1])));
