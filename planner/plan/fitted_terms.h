@@ -1,4 +1,4 @@
-// The few numbers that no source code gives. tools/fit finds them from published vLLM start-ups and
+// The few numbers that no source code gives. tools/workshop/fit finds them from published vLLM start-ups and
 // writes configs/engines/overheads.json.
 
 #ifndef BLOCKFIT_PLANNER_PLAN_FITTED_TERMS_H_

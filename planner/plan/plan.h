@@ -22,7 +22,7 @@ inline constexpr int64_t kUsualGpusPerNode = 8;
 // Thread-safe.
 absl::StatusOr<PlanResult> Plan(const Model& model, const PlanRequest& request);
 
-// The same under other fitted terms, and without suggestions: what tools/fit tries candidates with.
+// The same under other fitted terms, and without suggestions: what tools/workshop/fit tries candidates with.
 struct FittedTerms;
 absl::StatusOr<PlanResult> PlanWithTerms(const Model& model, const PlanRequest& request,
                                          const FittedTerms& terms);

@@ -41,7 +41,7 @@ void ExpectRecordedBytes(const JsonNode& record, ModelFiles files) {
   EXPECT_THAT(record["other_bytes"].Int(), IsOkAndHolds(other));
 }
 
-// tools/reference/stored/make_fixtures.py had each library write these checkpoints.
+// tools/workshop/reference/stored/make_fixtures.py had each library write these checkpoints.
 TEST(Stored, BytesEqualThoseOfTheFilesThatEachLibraryWrites) {
   ASSERT_OK_AND_ASSIGN(const std::string text,
                        ReadFile("tests/planner/footprint/testdata/stored.json"));

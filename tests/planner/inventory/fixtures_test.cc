@@ -1,5 +1,5 @@
 // Compares every family with what transformers built from the same config. The fixtures come from
-// tools/reference/models/make_fixtures.py.
+// tools/workshop/reference/models/make_fixtures.py.
 
 #include "tests/planner/inventory/fixtures.h"
 

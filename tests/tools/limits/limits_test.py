@@ -1,11 +1,11 @@
-"""The program under a cap of 1 GiB. tools/bench/limits/measure.py times the same inputs."""
+"""The program under a cap of 1 GiB. tools/workshop/bench/limits/measure.py times the same inputs."""
 
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-from tools.bench.limits.inputs import GROWTHS, MIB, REFUSALS, padded_config
+from tools.workshop.bench.limits.inputs import GROWTHS, MIB, REFUSALS, padded_config
 
 PROGRAM = Path("blockfit").absolute()
 
