@@ -8,6 +8,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "planner/inventory/inventory.h"
 #include "planner/inventory/parts.h"
 #include "planner/inventory/tensor_writer.h"
@@ -150,7 +152,7 @@ bool IsCountable(const Inventory& inventory) {
 absl::StatusOr<Inventory> BuildInventory(const JsonNode& config, const FamilyCatalog& families) {
   if (!config.is_object()) return config.Error("a model's config is a JSON object");
   ASSIGN_OR_RETURN(const Family family, families.Find(config["model_type"]));
-  ASSIGN_OR_RETURN(const ModelSpec model, ReadModelSpec(config, family, families));
+  ASSIGN_OR_RETURN(ModelSpec model, ReadModelSpec(config, family, families));
   Inventory inventory = {.model_type = model.model_type,
                          .dtype = model.dtype,
                          .hidden_size = model.hidden_size,
@@ -165,8 +167,14 @@ absl::StatusOr<Inventory> BuildInventory(const JsonNode& config, const FamilyCat
   AddEnds(model, inventory);
   inventory.prediction_layers = BuildPredictionLayers(model, inventory);
   inventory.petals_attention_groups = PetalsAttentionGroups(model, inventory);
-  ASSIGN_OR_RETURN(inventory.towers,
-                   BuildTowers(family.Inherited("towers"), config, model.hidden_size));
+  ASSIGN_OR_RETURN(inventory.towers, BuildTowers(family.Inherited("towers"), config,
+                                                 model.hidden_size, model.defaulted));
+  inventory.notes = std::move(model.notes);
+  if (!model.defaulted.empty()) {
+    inventory.notes.push_back(absl::StrCat("The config leaves these to the defaults of ",
+                                           inventory.model_type, ": ",
+                                           absl::StrJoin(model.defaulted, ", "), "."));
+  }
   if (!IsCountable(inventory)) {
     return (model.largest_size.present() ? model.largest_size : config)
         .Error("the model's size overflows the limit of 2^56 elements");

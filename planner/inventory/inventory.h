@@ -237,6 +237,9 @@ struct Inventory {
   std::vector<TowerInventory> towers;
   PredictionLayers prediction_layers;
 
+  // What was assumed in reading the config, in whole sentences. Every answer repeats them.
+  std::vector<std::string> notes;
+
   int num_blocks() const { return static_cast<int>(schedule.size()); }
   const BlockInventory& block(int index) const {
     return distinct_blocks[static_cast<size_t>(schedule[static_cast<size_t>(index)])];

@@ -4,10 +4,13 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "planner/spec/config_section.h"
 #include "planner/spec/family.h"
 #include "planner/spec/layer_spec.h"
 #include "planner/spec/positions.h"
@@ -74,9 +77,11 @@ EmbeddingSpec ReadEmbedding(int64_t hidden, Settings& settings) {
   return embedding;
 }
 
-absl::StatusOr<ModelSpec> ReadTextModel(const JsonNode& config, const Family& family) {
+absl::StatusOr<ModelSpec> ReadTextModel(const ConfigSection& config, const Family& family) {
   Settings settings(config, family);
-  ModelSpec model = {.dtype = ReadConfigDtype(config, settings),
+  const JsonNode& top = config.outer.present() ? config.outer : config.keys;
+  const std::optional<Dtype> dtype = ReadConfigDtype(top, settings);
+  ModelSpec model = {.dtype = dtype ? dtype : ReadConfigDtype(config.keys, settings),
                      .hidden_size = settings.Size("hidden_size"),
                      .vocab_size = settings.Size("vocab_size"),
                      .norm = settings.Choice("norm", kNormKinds),
@@ -84,7 +89,7 @@ absl::StatusOr<ModelSpec> ReadTextModel(const JsonNode& config, const Family& fa
                      .transposed_linears = settings.Flag("transposed_linears"),
                      .bidirectional = settings.Flag("bidirectional"),
                      .petals_counts_groups = !settings.Flag("petals_ignores_groups"),
-                     .head = ReadHead(config, settings),
+                     .head = ReadHead(top, settings),
                      .hyper_connections = settings.OptionalSize("hc_mult").value_or(0),
                      .alternating_updates = settings.OptionalSize("altup_num_inputs").value_or(0),
                      .per_layer_width = settings.Count("hidden_size_per_layer_input"),
@@ -97,12 +102,40 @@ absl::StatusOr<ModelSpec> ReadTextModel(const JsonNode& config, const Family& fa
   if (model.head.kind == HeadKind::kNone) model.names.Set("model", "");
   ReadStack(config, family, settings, model);
   RETURN_IF_ERROR(settings.status());
+  model.defaulted = std::move(settings.defaulted());
+  return model;
+}
+
+// How many of the width and the depth a section gives.
+int GivenDimensions(const JsonNode& section, const Family& family) {
+  const Settings settings({section}, family);
+  const auto given = [&](std::string_view name) {
+    const JsonNode value = settings.Find(name);
+    return value.present() && value.file() == section.file();
+  };
+  return (given("hidden_size") ? 1 : 0) + (given("num_hidden_layers") ? 1 : 0);
+}
+
+// A text family's dimensions are at the top level, unless a nested section has more of them.
+absl::StatusOr<ModelSpec> ReadTextFamily(const JsonNode& config, const Family& family,
+                                         const FamilyCatalog& families) {
+  const JsonNode nested = FindTextSection(config);
+  if (!nested.is_object()) return ReadTextModel({config}, family);
+  const absl::StatusOr<Family> declared = families.Find(nested["model_type"]);
+  const Family& inner =
+      declared.ok() && !declared->Inherited("text").present() ? *declared : family;
+  if (GivenDimensions(nested, inner) <= GivenDimensions(config, family)) {
+    return ReadTextModel({config}, family);
+  }
+  ASSIGN_OR_RETURN(ModelSpec model, ReadTextModel({.keys = nested, .outer = config}, inner));
+  model.notes.push_back(absl::StrCat("The dimensions are those under ", nested.Path(),
+                                     ". Only that text model is counted."));
   return model;
 }
 
 // Where a multimodal config keeps its text model's keys. `text` is the family's "text" entry.
 absl::StatusOr<JsonNode> FindTextConfig(const JsonNode& config, const JsonNode& text) {
-  JsonNode nested = config["text_config"];
+  JsonNode nested = FindTextSection(config);
   if (nested.is_object()) return nested;
   if (nested.present()) return nested.Error("expected an object");
   ASSIGN_OR_RETURN(const bool may_be_flat, text["may_be_flat"].BoolOr(false));
@@ -119,13 +152,14 @@ absl::StatusOr<ModelSpec> ReadMultimodal(const JsonNode& config, const Family& f
   const JsonNode text = family.Inherited("text");
   ASSIGN_OR_RETURN(const JsonNode text_config, FindTextConfig(config, text));
   ASSIGN_OR_RETURN(const bool any_family, text["any_family"].BoolOr(false));
-  const JsonNode declared = config["text_config"]["model_type"];
+  const JsonNode declared = FindTextSection(config)["model_type"];
   const JsonNode text_type = any_family && declared.present() ? declared : text["family"];
   ASSIGN_OR_RETURN(const Family text_family, families.Find(text_type));
   if (text_family.Inherited("text").present()) return text_type.Error("expected a text family");
-  ASSIGN_OR_RETURN(ModelSpec model, ReadTextModel(text_config, text_family));
+  ASSIGN_OR_RETURN(ModelSpec model, ReadTextModel({text_config}, text_family));
+  if (text_config.file() != config.file()) model.defaulted = {"text_config (all of it)"};
 
-  Settings settings(config, family);
+  Settings settings({config}, family);
   if (ReadHeadKind(config, settings) != HeadKind::kVocabulary) {
     settings.Fail(Architecture(config).Error("blockfit models only a multimodal generator's head",
                                              absl::StatusCode::kUnimplemented));
@@ -144,7 +178,7 @@ absl::StatusOr<ModelSpec> ReadModelSpec(const JsonNode& config, const Family& fa
                                         const FamilyCatalog& families) {
   ASSIGN_OR_RETURN(ModelSpec model, family.Inherited("text").present()
                                         ? ReadMultimodal(config, family, families)
-                                        : ReadTextModel(config, family));
+                                        : ReadTextFamily(config, family, families));
   ASSIGN_OR_RETURN(model.model_type, config["model_type"].String());
   return model;
 }

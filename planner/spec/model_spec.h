@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "planner/inventory/defaulted.h"
 #include "planner/inventory/inventory.h"
 #include "planner/spec/family.h"
 #include "planner/spec/layer_spec.h"
@@ -76,6 +77,8 @@ struct ModelSpec {
 
   // The config's largest size, which is the one to blame if a total overflows.
   JsonNode largest_size;
+  Defaulted defaulted;
+  std::vector<std::string> notes;
 };
 
 // Reads the text model of `config`, whose family is `family`. `families` supplies the text family

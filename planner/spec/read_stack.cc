@@ -53,7 +53,8 @@ std::vector<LayerChoice> ReadChoices(Settings& settings) {
 }
 
 // transformers' `per_layer_config`: {"5": {"head_dim": 512}}. One node for each layer.
-std::vector<JsonNode> ReadOverrides(const JsonNode& config, size_t layers, Settings& settings) {
+std::vector<JsonNode> ReadOverrides(const ConfigSection& config, size_t layers,
+                                    Settings& settings) {
   std::vector<JsonNode> overrides(layers);
   const bool modelled = settings.Find("per_layer_config").present();
   for (const auto& [number, keys] : settings.Members(config["per_layer_config"])) {
@@ -76,7 +77,8 @@ std::vector<JsonNode> ReadOverrides(const JsonNode& config, size_t layers, Setti
 
 class StackReader {
  public:
-  StackReader(const JsonNode& config, const Family& family, Settings& settings, ModelSpec& model)
+  StackReader(const ConfigSection& config, const Family& family, Settings& settings,
+              ModelSpec& model)
       : config_(config), family_(family), settings_(settings), model_(model) {}
 
   void ReadLayers() {
@@ -111,6 +113,7 @@ class StackReader {
       model_.rotary_tables.push_back(rotary->table);
     }
     NoteLargest(settings);
+    settings_.defaulted().merge(settings.defaulted());
     settings_.Fail(settings.status());
     return layer;
   }
@@ -132,7 +135,7 @@ class StackReader {
     model_.largest_size = settings.largest_size();
   }
 
-  const JsonNode& config_;
+  const ConfigSection& config_;
   const Family& family_;
   Settings& settings_;
   ModelSpec& model_;
@@ -142,7 +145,8 @@ class StackReader {
 
 }  // namespace
 
-void ReadStack(const JsonNode& config, const Family& family, Settings& settings, ModelSpec& model) {
+void ReadStack(const ConfigSection& config, const Family& family, Settings& settings,
+               ModelSpec& model) {
   StackReader(config, family, settings, model).ReadLayers();
 }
 

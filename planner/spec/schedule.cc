@@ -147,6 +147,7 @@ class RuleRunner {
 int64_t CountLayers(Settings& settings) {
   if (!settings.Flag("layer_types_set_depth"))
     return settings.Size("num_hidden_layers", kMaxBlocks);
+  settings.NoteIfDefaulted("layer_types");
   const int64_t layers = std::ssize(ReadLabels(settings.Find("layer_types"), settings));
   if (layers >= 1 && layers <= kMaxBlocks) return layers;
   settings.Reject("layer_types", absl::StrCat("expected from 1 to ", kMaxBlocks, " layers"));

@@ -29,8 +29,8 @@ bool IsText(const JsonNode& value, std::string_view text) {
 
 }  // namespace
 
-Settings::Settings(JsonNode config, const Family& family, const LayerContext& layer)
-    : config_(std::move(config)), overrides_(layer.overrides) {
+Settings::Settings(ConfigSection config, const Family& family, const LayerContext& layer)
+    : section_(std::move(config)), config_(section_.keys), overrides_(layer.overrides) {
   // Conditions see the family without its cases, so the order of cases cannot change which hold.
   std::vector<JsonNode> applied;
   for (const JsonDocument& entry : family.entries) Apply(entry.root());
@@ -80,12 +80,14 @@ void Settings::Refuse(const JsonNode& unsupported_case) {
 
 JsonNode Settings::AtKey(std::string_view key) const {
   if (overrides_.present() && overrides_[key].present()) return overrides_[key];
-  JsonNode node = config_;
-  for (size_t dot = key.find('.'); dot != std::string_view::npos; dot = key.find('.')) {
-    node = node[key.substr(0, dot)];
+  size_t dot = key.find('.');
+  JsonNode node = section_[key.substr(0, dot)];
+  while (dot != std::string_view::npos) {
     key.remove_prefix(dot + 1);
+    dot = key.find('.');
+    node = node[key.substr(0, dot)];
   }
-  return node[key];
+  return node;
 }
 
 // The first key with a value or, failing that, one that is null or the last that is absent.
@@ -111,7 +113,19 @@ JsonNode Settings::Find(std::string_view name) const {
   return unset ? value : binding.value;
 }
 
+void Settings::NoteIfDefaulted(std::string_view name) {
+  const auto binding = bindings_.find(name);
+  if (binding == bindings_.end() || !binding->second.read) return;
+  const JsonNode value = Find(name);
+  if (value.present() ? value.file() == config_.file() : value.is_null()) return;
+  // Of the dimensions that are derived when absent, only this one is a guess.
+  if (!value.present() && name != "num_key_value_heads") return;
+  defaulted_.insert(absl::StrCat(FindInConfig(name, binding->second).Path(), " (",
+                                 value.present() ? value.Serialize() : "one for each head", ")"));
+}
+
 int64_t Settings::Size(std::string_view name, int64_t most) {
+  if (IsMainDimension(name)) NoteIfDefaulted(name);
   const JsonNode value = Find(name);
   if (value.present() || (bindings_.contains(name) && bindings_.at(name).read)) {
     return Size(value, most);
@@ -131,12 +145,14 @@ int64_t Settings::Size(const JsonNode& value, int64_t most) {
 }
 
 std::optional<int64_t> Settings::OptionalSize(std::string_view name, int64_t most) {
+  if (IsMainDimension(name)) NoteIfDefaulted(name);
   const JsonNode value = Find(name);
   if (!value.present() || IsText(value, "auto")) return std::nullopt;
   return Size(value, most);
 }
 
 int64_t Settings::Count(std::string_view name, int64_t most) {
+  if (IsMainDimension(name)) NoteIfDefaulted(name);
   return Take(Find(name).IntOr(0, 0, most));
 }
 

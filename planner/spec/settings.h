@@ -13,6 +13,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "planner/inventory/defaulted.h"
+#include "planner/spec/config_section.h"
 #include "planner/spec/family.h"
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
@@ -31,10 +33,8 @@ struct LayerContext {
 // value, so that a part reads as a plain list of its fields. The documents must outlive this.
 class Settings {
  public:
-  explicit Settings(JsonNode config) : config_(std::move(config)) {}
-
   // With the family's entries applied, and those of their cases that hold.
-  Settings(JsonNode config, const Family& family, const LayerContext& layer = {});
+  Settings(ConfigSection config, const Family& family, const LayerContext& layer = {});
 
   // Takes in an entry's "defaults", "keys" and "fixed".
   void Apply(const JsonNode& entry);
@@ -82,6 +82,9 @@ class Settings {
   const std::vector<JsonNode>& entries() const { return entries_; }
   // The largest size that was read from the config.
   const JsonNode& largest_size() const { return largest_size_; }
+  // The main dimensions that were read and that the config does not give.
+  Defaulted& defaulted() { return defaulted_; }
+  void NoteIfDefaulted(std::string_view name);
 
  private:
   struct Binding {
@@ -95,11 +98,13 @@ class Settings {
   bool Matches(const JsonNode& conditions, const LayerContext& layer);
   void Refuse(const JsonNode& unsupported_case);
 
+  ConfigSection section_;
   JsonNode config_;
   JsonNode overrides_;
   absl::flat_hash_map<std::string_view, Binding> bindings_;
   std::vector<JsonNode> entries_;
   absl::Status status_;
+  Defaulted defaulted_;
   JsonNode largest_size_;
   int64_t largest_ = 0;
 };

@@ -117,6 +117,10 @@ class Dimensions::Parser {
       return flag ? 1 : 0;
     }
     ASSIGN_OR_RETURN(const int64_t size, value.Int(1, kMaxDimension));
+    if (value.file() != dimensions_.config_.file() && IsMainDimension(name)) {
+      dimensions_.defaulted_.insert(
+          absl::StrCat(dimensions_.section_[name].Path(), " (", size, ")"));
+    }
     if (size > dimensions_.largest_value_ && value.file() == dimensions_.config_.file()) {
       dimensions_.largest_ = value;
       dimensions_.largest_value_ = size;

@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "planner/inventory/defaulted.h"
 #include "quant/base/json.h"
 
 namespace blockfit {
@@ -46,6 +47,8 @@ class Dimensions {
   absl::Status Blame(std::string_view problem) const;
   absl::Status BlameSection(std::string_view problem) const { return section_.Error(problem); }
 
+  Defaulted& defaulted() { return defaulted_; }
+
  private:
   class Parser;
   using Values = absl::flat_hash_map<std::string_view, JsonNode>;
@@ -57,6 +60,7 @@ class Dimensions {
   int64_t text_hidden_size_;
   Values defaults_;
   Values formulas_;
+  Defaulted defaulted_;
   JsonNode largest_;  // Of the config's values that were read.
   int64_t largest_value_ = 0;
   int64_t depth_ = 0;

@@ -121,7 +121,8 @@ absl::Status ReadGeometry(Dimensions& dimensions, TowerInventory& tower) {
 
 absl::StatusOr<std::optional<TowerInventory>> BuildTower(const JsonNode& entry,
                                                          const JsonNode& config,
-                                                         int64_t text_hidden_size) {
+                                                         int64_t text_hidden_size,
+                                                         Defaulted& defaulted) {
   Lineage lineage;
   RETURN_IF_ERROR(lineage.Read(entry, config));
   const JsonNode& section = lineage.section();
@@ -144,6 +145,7 @@ absl::StatusOr<std::optional<TowerInventory>> BuildTower(const JsonNode& entry,
     RETURN_IF_ERROR(AddModules(ancestor["encoder"], prefix, dimensions, tower.tensors));
   }
   RETURN_IF_ERROR(AddModules(lineage.Inherited("projector"), "", dimensions, tower.tensors));
+  defaulted.merge(dimensions.defaulted());
   return tower;
 }
 
@@ -151,7 +153,8 @@ absl::StatusOr<std::optional<TowerInventory>> BuildTower(const JsonNode& entry,
 
 absl::StatusOr<std::vector<TowerInventory>> BuildTowers(const JsonNode& entries,
                                                         const JsonNode& config,
-                                                        int64_t text_hidden_size) {
+                                                        int64_t text_hidden_size,
+                                                        Defaulted& defaulted) {
   std::vector<TowerInventory> towers;
   if (!entries.present()) return towers;
   ASSIGN_OR_RETURN(const std::vector<JsonNode> items, entries.Items());
@@ -161,7 +164,7 @@ absl::StatusOr<std::vector<TowerInventory>> BuildTowers(const JsonNode& entries,
   for (const JsonNode& entry : items) {
     if (!entry.present()) return entry.Error("expected a tower, or the name of one");
     ASSIGN_OR_RETURN(std::optional<TowerInventory> tower,
-                     BuildTower(entry, config, text_hidden_size));
+                     BuildTower(entry, config, text_hidden_size, defaulted));
     if (tower) towers.push_back(*std::move(tower));
   }
   return towers;

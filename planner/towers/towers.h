@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "planner/inventory/defaulted.h"
 #include "planner/inventory/inventory.h"
 #include "quant/base/json.h"
 
@@ -17,7 +18,8 @@ namespace blockfit {
 // written in place. `config` is the root of config.json.
 absl::StatusOr<std::vector<TowerInventory>> BuildTowers(const JsonNode& entries,
                                                         const JsonNode& config,
-                                                        int64_t text_hidden_size);
+                                                        int64_t text_hidden_size,
+                                                        Defaulted& defaulted);
 
 }  // namespace blockfit
 

@@ -20,6 +20,7 @@ namespace blockfit {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
 TEST(BadConfigTest, NamesTheFileAndKey) {
@@ -114,6 +115,72 @@ TEST(ConfigTest, TheTopLevelDtypeWinsOverTheNestedOne) {
   EXPECT_EQ(InventoryOf("llava", kNested).value().dtype, Dtype::kFloat16);
   EXPECT_EQ(InventoryOf("llava", absl::StrCat(kNested, R"(, "torch_dtype": "BF16")")).value().dtype,
             Dtype::kBfloat16);
+}
+
+constexpr std::string_view kSmallQwen = R"({"hidden_size": 1024, "num_hidden_layers": 4,
+    "num_attention_heads": 8, "num_key_value_heads": 2, "intermediate_size": 2048,
+    "vocab_size": 1000, "head_dim": 128, "max_position_embeddings": 512})";
+// transformers' count for those dimensions.
+constexpr int64_t kSmallQwenParameters = 37'709'824;
+
+TEST(NestedConfigTest, ATextFamilyReadsItsDimensionsFromASection) {
+  for (const std::string_view key : {"text_config", "llm_config", "language_config"}) {
+    ASSERT_OK_AND_ASSIGN(const Inventory model,
+                         InventoryOf("qwen3", absl::StrCat("\"", key, "\": ", kSmallQwen)));
+    EXPECT_EQ(CountParameters(model), kSmallQwenParameters);
+    EXPECT_THAT(model.notes, ElementsAre(HasSubstr(key)));
+  }
+  ASSERT_OK_AND_ASSIGN(
+      const Inventory omni,
+      InventoryOf("qwen3", absl::StrCat(R"("tie_word_embeddings": true, "hidden_size": 8,
+          "thinker_config": {"text_config": )",
+                                        kSmallQwen, "}")));
+  EXPECT_EQ(CountParameters(omni), kSmallQwenParameters - 1000 * 1024);
+}
+
+TEST(NestedConfigTest, ACompleteTopLevelWinsAsInTransformers) {
+  ASSERT_OK_AND_ASSIGN(
+      const Inventory model,
+      InventoryOf("qwen3",
+                  absl::StrCat(R"("hidden_size": 64, "num_hidden_layers": 2, "text_config": )",
+                               kSmallQwen)));
+  EXPECT_EQ(model.hidden_size, 64);
+}
+
+TEST(NestedConfigTest, TheSectionMayNameItsOwnFamily) {
+  for (const std::string_view type : {"qwen3", "llava"}) {
+    ASSERT_OK_AND_ASSIGN(const Inventory model, InventoryOf(type, R"(
+        "llm_config": {"model_type": "qwen3_moe", "num_hidden_layers": 2})"));
+    EXPECT_TRUE(HasExperts(model));
+    EXPECT_EQ(model.num_blocks(), 2);
+  }
+}
+
+TEST(DefaultedTest, EveryMainDimensionThatWasAssumedIsNamed) {
+  EXPECT_THAT(InventoryOf("llama", R"("hidden_size": 8192, "intermediate_size": 28672,
+                  "num_attention_heads": 64, "num_layers": 80, "vocab_size": null)")
+                  .value()
+                  .notes,
+              ElementsAre("The config leaves these to the defaults of llama: "
+                          "max_position_embeddings (2048), num_hidden_layers (32), "
+                          "num_key_value_heads (one for each head), vocab_size (32000)."));
+  constexpr struct {
+    std::string_view type, named;
+  } kCases[] = {{"mixtral", "num_local_experts (8)"},
+                {"mistral", "sliding_window (4096)"},
+                {"nemotron_h", "hybrid_override_pattern"},
+                {"gemma3", "text_config.head_dim (256)"},
+                {"gemma3", "vision_config.num_hidden_layers (12)"},
+                {"mistral3", "text_config"}};
+  for (const auto& [type, named] : kCases) {
+    EXPECT_THAT(InventoryOf(type).value().notes, ElementsAre(HasSubstr(named)));
+  }
+}
+
+TEST(DefaultedTest, PresetsAssumeNothing) {
+  for (const Preset& preset : Presets()) {
+    EXPECT_THAT(InventoryOfText(preset.config).value().notes, IsEmpty()) << preset.name;
+  }
 }
 
 TEST(ConfigTest, TheArchitectureChoosesTheHead) {

@@ -28,7 +28,8 @@ absl::StatusOr<std::vector<TowerInventory>> Build(std::string_view tower,
   ASSIGN_OR_RETURN(const JsonDocument entries,
                    JsonDocument::Parse(absl::StrCat("[", tower, "]"), "family.json"));
   ASSIGN_OR_RETURN(const JsonDocument root, JsonDocument::Parse(config, "config.json"));
-  return BuildTowers(entries.root(), root.root(), 100);
+  Defaulted defaulted;
+  return BuildTowers(entries.root(), root.root(), 100, defaulted);
 }
 
 std::vector<std::string> Describe(const TowerInventory& tower) {
