@@ -1,5 +1,6 @@
 #include "planner/model/model.h"
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@
 #include "planner/spec/family.h"
 #include "quant/base/json.h"
 #include "quant/base/status_macros.h"
+#include "quant/file/checkpoint.h"
 #include "quant/layout/dtype.h"
 
 namespace blockfit {
@@ -51,6 +53,19 @@ std::optional<Dtype> TakeCodeDtype(Inventory& inventory) {
   return std::exchange(inventory.dtype, std::nullopt);
 }
 
+// Whether most of a safetensors checkpoint is integers, as packed weights are.
+bool IsMostlyCodes(const Checkpoint& checkpoint) {
+  if (checkpoint.format != CheckpointFormat::kSafetensors) return false;
+  int64_t surplus = 0;
+  for (const StoredTensor& tensor : checkpoint.tensors) {
+    const Dtype dtype = tensor.type.dtype.value_or(Dtype::kUint8);
+    // Indices are no weights, and neither are attention masks, which old models call "bias".
+    if (dtype == Dtype::kInt64 || dtype == Dtype::kBool || tensor.name.ends_with(".bias")) continue;
+    surplus += IsFloating(dtype) ? -tensor.bytes : tensor.bytes;
+  }
+  return surplus > 0;
+}
+
 absl::StatusOr<StoredQuantization> ReadStored(const Declaration& declaration,
                                               const absl::StatusOr<Inventory>& inventory) {
   RETURN_IF_ERROR(inventory.status());
@@ -69,6 +84,9 @@ absl::Status Model::State::ReadConfig(const NamedText& text) {
   const bool unknown =
       absl::IsNotFound(inventory.status()) || absl::IsUnimplemented(inventory.status());
   if (!unknown || files.checkpoint == nullptr) RETURN_IF_ERROR(inventory.status());
+  if (inventory.ok()) {
+    inventory->notes.insert(inventory->notes.end(), files.notes.begin(), files.notes.end());
+  }
 
   model_type = config["model_type"].String().value_or("");
   if (const absl::StatusOr<bool> tied = config["tie_word_embeddings"].Bool(); tied.ok()) {
@@ -88,6 +106,10 @@ absl::Status Model::State::ReadConfig(const NamedText& text) {
         "its dtype is ", DtypeName(*codes),
         ", but no quantization_config says which weights are held so. Size the checkpoint's own "
         "headers (its folder, or a Hub id with --headers), or choose a format with --quant")));
+  } else if (files.checkpoint != nullptr && IsMostlyCodes(*files.checkpoint)) {
+    stored = config.Locate(absl::UnimplementedError(
+        "most of the checkpoint is packed integers, but no quantization_config says how. `size` "
+        "gives its stored bytes; to plan, restore that key or choose a format with --quant"));
   }
   return absl::OkStatus();
 }
@@ -122,6 +144,7 @@ Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 const std::string& Model::name() const { return state_->files.name; }
 const std::string& Model::hub_id() const { return state_->files.hub_id; }
+const std::string& Model::revision() const { return state_->files.revision; }
 const std::string& Model::model_type() const { return state_->model_type; }
 std::optional<bool> Model::declared_tie() const { return state_->declared_tie; }
 const std::optional<NamedText>& Model::config() const { return state_->files.config; }

@@ -26,7 +26,7 @@ struct NamedText {
 // All that a model is built from. It needs a config, a checkpoint, or both.
 struct ModelFiles {
   std::string name;    // For reports: a preset's name, a path or a Hub id.
-  std::string hub_id;  // Empty if unknown.
+  std::string hub_id;  // Empty if unknown. "owner/name:Q8_0" for one of several GGUF files.
   std::optional<NamedText> config;
   // A file beside the config that describes its quantization: ModelOpt's
   // hf_quant_config.json, or AutoGPTQ's or AutoAWQ's quantize_config.json or
@@ -34,6 +34,9 @@ struct ModelFiles {
   std::optional<NamedText> quant_config;
   std::shared_ptr<const Checkpoint> checkpoint;
   std::vector<NamedText> families;  // The user's family files.
+  std::string revision;             // A Hub model's branch, tag or commit. Empty if none was named.
+  std::vector<std::string>
+      notes;  // What the source could not establish; they join the inventory's.
 };
 
 // Immutable, so safe to share between threads. Copies are cheap, and what the
@@ -52,6 +55,7 @@ class Model {
 
   const std::string& name() const;
   const std::string& hub_id() const;
+  const std::string& revision() const;
   // The config's, even if the family is unknown. Empty if there is none.
   const std::string& model_type() const;
   // Likewise `tie_word_embeddings`, where the config has it.
@@ -64,7 +68,7 @@ class Model {
   // unknown family.
   absl::StatusOr<const Inventory*> inventory() const;
 
-  // Whether a config declares quantization, understood or not.
+  // Whether a config declares quantization or the checkpoint holds codes, understood or not.
   bool is_quantized() const;
   // Null if the model is not quantized. Fails for a scheme that is unknown or
   // malformed; such a model can still be sized in any other format.
