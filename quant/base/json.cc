@@ -1,6 +1,7 @@
 #include "quant/base/json.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "boost/json.hpp"
@@ -32,6 +34,8 @@ namespace json = boost::json;
 struct JsonTree {
   json::value root;
   std::string name;
+  // Each N that the text spells N.000. The parser forgets that, but a person may have meant N000.
+  std::bitset<1000> spelled_as_thousands;
 };
 
 namespace {
@@ -73,6 +77,21 @@ absl::Status SyntaxError(std::string_view text, size_t offset, boost::system::er
                   Abbreviate(rest.substr(0, rest.find_first_of("\r\n"))));
 }
 
+std::bitset<1000> NumbersSpelledAsThousands(std::string_view text) {
+  constexpr std::string_view kEnding = ".000";
+  std::bitset<1000> found;
+  for (size_t point = text.find(kEnding); point != std::string_view::npos;
+       point = text.find(kEnding, point + 1)) {
+    const size_t start = text.substr(0, point).find_last_not_of("0123456789") + 1;
+    const bool ends = text.substr(point + kEnding.size(), 1).find_first_of(",]} \t\r\n") == 0;
+    if (size_t number = 0; ends && absl::SimpleAtoi(text.substr(start, point - start), &number) &&
+                           number > 0 && number < found.size()) {
+      found.set(number);
+    }
+  }
+  return found;
+}
+
 absl::StatusOr<json::value> ParseValue(std::string_view bytes, int64_t limit) {
   if (std::cmp_greater(bytes.size(), limit)) {
     return BadInput("larger than the limit of {}", FormatBytes(limit));
@@ -96,8 +115,13 @@ absl::StatusOr<JsonDocument> JsonDocument::Parse(std::string_view text, std::str
                                                  int64_t limit) {
   absl::StatusOr<json::value> value = ParseValue(text, limit);
   if (!value.ok()) return name.empty() ? value.status() : WithContext(name, value.status());
-  return JsonDocument(*std::move(value), std::move(name));
+  return JsonDocument(std::make_shared<JsonTree>(*std::move(value), std::move(name),
+                                                 NumbersSpelledAsThousands(text)));
 }
+
+JsonDocument::JsonDocument(const JsonNode& part)
+    : tree_(
+          std::make_shared<JsonTree>(*part.raw(), part.Path(), part.tree_->spelled_as_thousands)) {}
 
 JsonDocument::JsonDocument(json::value value, std::string name)
     : tree_(std::make_shared<JsonTree>(std::move(value), std::move(name))) {}
@@ -157,6 +181,11 @@ absl::StatusOr<std::string_view> JsonNode::String() const {
 absl::StatusOr<std::string> JsonNode::Text() const {
   if (is_string()) return std::string(value_->get_string());
   if (!is_number() && !is_bool()) return Error("expected a string or a number");
+  if (const double* number = value_->if_double();
+      number != nullptr && *number >= 1 && *number < 1000 && *number == std::trunc(*number) &&
+      tree_->spelled_as_thousands[static_cast<size_t>(*number)]) {
+    return fmt::format("{:.3f}", *number);
+  }
   return Serialize();
 }
 

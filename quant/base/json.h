@@ -57,6 +57,7 @@ class JsonNode {
   absl::StatusOr<double> Double() const;  // May be infinite, never NaN.
   absl::StatusOr<std::string_view> String() const;
   // A string as it is, or a number or boolean as JSON spells it: input for a text parser.
+  // 32.000 keeps its zeros, so that a parser of counts can refuse it as ambiguous.
   absl::StatusOr<std::string> Text() const;
   absl::StatusOr<std::vector<JsonNode>> Items() const;
   absl::StatusOr<std::vector<std::pair<std::string_view, JsonNode>>> Members() const;
@@ -125,9 +126,14 @@ class JsonDocument {
   // Wraps a value that was built in memory.
   JsonDocument(boost::json::value value, std::string name);
 
+  // A copy of a value that is present in another document, named by its path there.
+  explicit JsonDocument(const JsonNode& part);
+
   JsonNode root() const;
 
  private:
+  explicit JsonDocument(std::shared_ptr<const JsonTree> tree) : tree_(std::move(tree)) {}
+
   std::shared_ptr<const JsonTree> tree_;
 };
 

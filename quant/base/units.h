@@ -7,7 +7,8 @@
 
 #include "absl/status/statusor.h"
 
-// Quantities as people type and read them. Nothing here depends on the locale.
+// Quantities as people type and read them. Nothing here depends on the locale, so a number
+// that does ("32.000", "32,000", "1.500k", "1,5GiB") is refused, with what to write instead.
 
 namespace blockfit {
 
@@ -22,8 +23,12 @@ absl::StatusOr<int64_t> ParseInteger(std::string_view text);
 absl::StatusOr<double> ParseNumber(std::string_view text);
 
 // Bytes, not negative: "24GiB" (powers of 1,024), "24 GB" (powers of 1,000), "25250627584".
-// "24G" could mean either and is refused.
+// "24G" could mean either and is refused. So is a number from 1 to 1 MiB with no unit, which was
+// surely meant as GiB or MiB; "20B" is 20 bytes.
 absl::StatusOr<int64_t> ParseSize(std::string_view text);
+
+// The same for a file, which may well be small: a number needs a unit only below 16 KiB.
+absl::StatusOr<int64_t> ParseFileSize(std::string_view text);
 
 // A count of tokens, not negative. As in vLLM, "32k" is 32,000 and "32K" is 32,768; likewise "m"
 // and "M".

@@ -32,7 +32,7 @@ TEST(Units, Sizes) {
   EXPECT_THAT(ParseSize("1.5MiB"), IsOkAndHolds(1'572'864));
   EXPECT_THAT(ParseSize("25250627584"), IsOkAndHolds(25'250'627'584));
   EXPECT_THAT(ParseSize("24G"), IsBadInput("24GiB"));
-  for (const char* text : {"", "GiB", "-1GiB", "1,5GiB", "0.5", "1e30GB", "9999999999TiB", "nan"}) {
+  for (const char* text : {"", "GiB", "-1GiB", "2000000.5", "1e30GB", "9999999999TiB", "nan"}) {
     EXPECT_THAT(ParseSize(text), IsBadInput("not a size")) << text;
   }
 }
@@ -43,6 +43,41 @@ TEST(Units, TokenCountsFollowVllm) {
   EXPECT_THAT(ParseTokenCount("1M"), IsOkAndHolds(1'048'576));
   EXPECT_THAT(ParseTokenCount("4096.0"), IsOkAndHolds(4096));
   EXPECT_THAT(ParseTokenCount("32kb"), IsBadInput("not a number of tokens"));
+}
+
+TEST(Units, ASmallSizeNeedsItsUnit) {
+  for (const char* text : {"20", "20.0", "0.5", "2048", "512000", "1048575"}) {
+    EXPECT_THAT(ParseSize(text), IsBadInput(std::string(text) + "GiB"));
+  }
+  EXPECT_THAT(ParseSize("0"), IsOkAndHolds(0));
+  EXPECT_THAT(ParseSize("20B"), IsOkAndHolds(20));
+  EXPECT_THAT(ParseSize("1048576"), IsOkAndHolds(kMiB));
+  EXPECT_THAT(ParseSize("2e9"), IsOkAndHolds(2'000'000'000));
+  EXPECT_THAT(ParseFileSize("200000"), IsOkAndHolds(200'000));
+  EXPECT_THAT(ParseFileSize("5000"), IsBadInput("no unit"));
+}
+
+TEST(Units, SeparatorsAreRefusedWithWhatToWrite) {
+  EXPECT_THAT(ParseTokenCount("32.000"), IsBadInput("thousands or decimals; write 32000 or 32"));
+  EXPECT_THAT(ParseTokenCount("1.500k"), IsBadInput("write 1500k or 1.5k"));
+  EXPECT_THAT(ParseTokenCount("1.024K"), IsBadInput("write 1024K"));
+  for (const char* text : {"32,768", "32.768", "32 768", "32\u00A0768", "32_768", "32'768"}) {
+    EXPECT_THAT(ParseTokenCount(text), IsBadInput("write 32768")) << text;
+    EXPECT_THAT(ParseInteger(text), IsBadInput("write 32768")) << text;
+  }
+  EXPECT_THAT(ParseTokenCount("1.048.576"), IsBadInput("write 1048576"));
+  EXPECT_THAT(ParseSize("1.500 MiB"), IsBadInput("write 1500MiB or 1.5MiB"));
+  EXPECT_THAT(ParseSize("24,564MiB"), IsBadInput("write 24564MiB"));
+  EXPECT_THAT(ParseSize("1,5GiB"), IsBadInput("decimal comma; write 1.5GiB"));
+  EXPECT_THAT(ParseNumber("0,900"), IsBadInput("write 0.900"));
+}
+
+TEST(Units, APointThatCannotMeanThousandsIsADecimalPoint) {
+  EXPECT_THAT(ParseTokenCount("32.768k"), IsOkAndHolds(32'768));
+  EXPECT_THAT(ParseTokenCount("4096.000"), IsOkAndHolds(4096));
+  EXPECT_THAT(ParseSize("1.125GiB"), IsOkAndHolds(1152 * kMiB));
+  EXPECT_THAT(ParseSize("0.500MiB"), IsOkAndHolds(512 * kKiB));
+  EXPECT_THAT(ParseNumber("2.490"), IsOkAndHolds(2.49));
 }
 
 TEST(Units, Formatting) {

@@ -34,6 +34,17 @@ TEST(Json, ErrorsNameFileKeyAndValue) {
   EXPECT_THAT(document.root()["text"]["a"]["b"].Int(), IsBadInput("f: text.a.b is missing"));
 }
 
+TEST(Json, ACountThatMayBeThousandsIsAmbiguousToATextParser) {
+  ASSERT_OK_AND_ASSIGN(const auto document,
+                       JsonDocument::Parse(R"({"part": [32.000, 64.0, 64.0001, 1.000]})", "f"));
+  const JsonNode part = document.root()["part"];
+  EXPECT_THAT(part[0].Parse(ParseTokenCount), IsBadInput("part[0]: '32.000' is ambiguous"));
+  EXPECT_THAT(JsonDocument(part).root()[0].Parse(ParseInteger), IsBadInput("ambiguous"));
+  EXPECT_THAT(part[0].Int(), IsOkAndHolds(32));
+  EXPECT_THAT(part[1].Parse(ParseTokenCount), IsOkAndHolds(64));
+  EXPECT_THAT(part[3].Parse(ParseNumber), IsOkAndHolds(1));
+}
+
 TEST(Json, SaysWhatAFileIsInstead) {
   const auto parse = [](const std::string& text) {
     return JsonDocument::Parse(text, "f").status();
