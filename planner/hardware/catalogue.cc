@@ -48,24 +48,24 @@ absl::StatusOr<int> ParseComputeCapability(std::string_view text) {
   return static_cast<int>(std::lround(number * 10));
 }
 
-absl::StatusOr<Gpu> ReadGpu(const JsonNode& card) {
-  RETURN_IF_ERROR(card.CheckKeys(
-      {"name", "aliases", "memory", "inferred", "compute_capability", "vendor", "unified_memory"}));
-  Gpu gpu;
-  ASSIGN_OR_RETURN(gpu.name, card["name"].Text());
-  if (LookupKey(gpu.name).empty()) return card["name"].Error("it names no card");
-  ASSIGN_OR_RETURN(gpu.memory_bytes, card["memory"].Parse(ParseGpuMemory));
-  ASSIGN_OR_RETURN(gpu.memory_inferred, card["inferred"].BoolOr(false));
-  ASSIGN_OR_RETURN(gpu.unified_memory, card["unified_memory"].BoolOr(false));
-  if (const JsonNode capability = card["compute_capability"]; capability.present()) {
-    ASSIGN_OR_RETURN(gpu.compute_capability, capability.Parse(ParseComputeCapability));
+// Changes only what `card` states. A new card starts with no memory, and so must state that.
+absl::Status UpdateGpu(const JsonNode& card, Gpu& gpu) {
+  if (card["memory"].present() || gpu.memory_bytes == 0) {
+    ASSIGN_OR_RETURN(gpu.memory_bytes, card["memory"].Parse(ParseGpuMemory));
+    gpu.memory_inferred = false;
   }
+  ASSIGN_OR_RETURN(gpu.memory_inferred, card["inferred"].BoolOr(gpu.memory_inferred));
+  ASSIGN_OR_RETURN(gpu.unified_memory, card["unified_memory"].BoolOr(gpu.unified_memory));
   if (const JsonNode vendor = card["vendor"]; vendor.present()) {
     ASSIGN_OR_RETURN(gpu.vendor, vendor.Parse([](std::string_view text) {
       return ParseName(kVendors, "vendor", text);
     }));
+    if (gpu.vendor == GpuVendor::kAmd) gpu.compute_capability = 0;
   }
-  return gpu;
+  if (const JsonNode capability = card["compute_capability"]; capability.present()) {
+    ASSIGN_OR_RETURN(gpu.compute_capability, capability.Parse(ParseComputeCapability));
+  }
+  return absl::OkStatus();
 }
 
 // Takes "4x" or "4 x " off the front of `text`.
@@ -112,16 +112,21 @@ absl::StatusOr<GpuCatalogue> GpuCatalogue::With(const JsonNode& file) const {
 }
 
 absl::Status GpuCatalogue::Add(const JsonNode& card) {
-  ASSIGN_OR_RETURN(Gpu gpu, ReadGpu(card));
-  const auto [entry, added] = index_.try_emplace(LookupKey(gpu.name), gpus_.size());
+  RETURN_IF_ERROR(card.CheckKeys(
+      {"name", "aliases", "memory", "inferred", "compute_capability", "vendor", "unified_memory"}));
+  ASSIGN_OR_RETURN(std::string name, card["name"].Text());
+  const std::string key = LookupKey(name);
+  if (key.empty()) return card["name"].Error("it names no card");
+  const auto [entry, added] = index_.try_emplace(key, gpus_.size());
   const size_t position = entry->second;
   if (added) gpus_.emplace_back();
-  gpus_[position] = std::move(gpu);
+  gpus_[position].name = std::move(name);
+  RETURN_IF_ERROR(UpdateGpu(card, gpus_[position]));
   if (!card["aliases"].present()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<JsonNode> aliases, card["aliases"].Items());
   for (const JsonNode& alias : aliases) {
-    ASSIGN_OR_RETURN(const std::string name, alias.Text());
-    index_[LookupKey(name)] = position;
+    ASSIGN_OR_RETURN(const std::string other_name, alias.Text());
+    index_[LookupKey(other_name)] = position;
   }
   return absl::OkStatus();
 }
@@ -156,6 +161,10 @@ absl::StatusOr<int64_t> ParseGpuMemory(std::string_view text) {
                     FormatBytes(kMaxGpuBytes), FormatBytes(bytes));
   }
   return bytes;
+}
+
+bool IsSameCard(const Gpu& gpu, const Gpu& named) {
+  return named.name.empty() ? gpu == named : gpu.name == named.name;
 }
 
 absl::StatusOr<GpuChoice> ParseGpuChoice(std::string_view text, const GpuCatalogue& catalogue) {

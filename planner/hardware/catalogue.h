@@ -25,8 +25,8 @@ class GpuCatalogue {
   // The cards in configs/gpus.
   static const GpuCatalogue& BuiltIn();
 
-  // This catalogue plus the cards of a GPU file (docs/planning.md). A card in
-  // the file replaces one of the same name. `file_name` is for messages.
+  // This catalogue plus the cards of a GPU file (docs/planning.md). For a card that
+  // is already known, the file changes only the keys that it has. `file_name` is for messages.
   absl::StatusOr<GpuCatalogue> With(std::string_view file_text, std::string_view file_name) const;
   absl::StatusOr<GpuCatalogue> With(const JsonNode& file) const;
 
@@ -43,8 +43,12 @@ class GpuCatalogue {
   absl::flat_hash_map<std::string, size_t> index_;
 };
 
-// A size that a GPU could have: "24" alone is 24 bytes, and refused.
+// A size that a GPU could have: "24" has no unit, and is refused.
 absl::StatusOr<int64_t> ParseGpuMemory(std::string_view text);
+
+// Whether `gpu` is the card that `named` stands for. The driver and the catalogue differ a little
+// on a card's memory, so the name decides where there is one.
+bool IsSameCard(const Gpu& gpu, const Gpu& named);
 
 struct GpuChoice {
   Gpu gpu;

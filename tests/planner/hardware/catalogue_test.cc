@@ -70,11 +70,27 @@ TEST(CatalogueTest, AFileAddsAndReplacesCards) {
   EXPECT_EQ(mine.Find("h100-80gb")->memory_bytes, kGiB);
 }
 
+TEST(CatalogueTest, AFileChangesOnlyWhatItStates) {
+  ASSERT_OK_AND_ASSIGN(const GpuCatalogue mine, BuiltIn().With(R"({"version": 1, "gpus": [
+      {"name": "t4", "memory": "15GiB"}, {"name": "gb10", "memory": "100GiB"},
+      {"name": "mi300x", "memory": "190GiB"}, {"name": "l4", "aliases": ["small"]}]})",
+                                                               "mine.json"));
+  EXPECT_THAT(mine.Find("t4"),
+              IsOkAndHolds(Gpu{.name = "t4", .memory_bytes = 15 * kGiB, .compute_capability = 75}));
+  EXPECT_THAT(mine.Find("dgx-spark"), IsOkAndHolds(Gpu{.name = "gb10",
+                                                       .memory_bytes = 100 * kGiB,
+                                                       .compute_capability = 121,
+                                                       .unified_memory = true}));
+  EXPECT_EQ(mine.Find("mi300x")->vendor, GpuVendor::kAmd);
+  EXPECT_EQ(mine.Find("small"), BuiltIn().Find("l4"));
+}
+
 TEST(CatalogueTest, AFileWithAMistakeNamesIt) {
   const auto with = [](const std::string& card) {
     return BuiltIn().With(R"({"version": 1, "gpus": [)" + card + "]}", "mine.json");
   };
   EXPECT_THAT(with(R"({"name": "x", "memroy": "1GiB"})"), IsBadInput("memory"));
+  EXPECT_THAT(with(R"({"name": "x"})"), IsBadInput("gpus[0].memory is missing"));
   EXPECT_THAT(with(R"({"name": "x", "memory": 24})"), IsBadInput("gpus[0].memory"));
   EXPECT_THAT(with(R"({"name": "x", "memory": "1GiB", "compute_capability": 89})"),
               IsBadInput("8.9"));
