@@ -20,6 +20,7 @@ constexpr int kSuccess = 0;
 constexpr int kNoDevice = 100;
 constexpr int kComputeMajorAttribute = 75;
 constexpr int kComputeMinorAttribute = 76;
+constexpr std::array kPciAttributes = {50, 33, 34};  // The domain, the bus and the device.
 
 absl::Status NoGpuError() {
   return absl::UnavailableError(
@@ -58,6 +59,11 @@ absl::StatusOr<LocalGpu> Describe(void* driver, int index) {
       Call(driver, "cuDeviceGetAttribute", &gpu.compute_major, kComputeMajorAttribute, device));
   RETURN_IF_ERROR(
       Call(driver, "cuDeviceGetAttribute", &gpu.compute_minor, kComputeMinorAttribute, device));
+  for (const int attribute : kPciAttributes) {
+    int part = 0;  // Stays so for a GPU that is on no PCI bus.
+    Call(driver, "cuDeviceGetAttribute", &part, attribute, device).IgnoreError();
+    gpu.pci_address = (gpu.pci_address << 8) + part;
+  }
   gpu.name = name.data();
   gpu.total_bytes = static_cast<int64_t>(total_bytes);
   return gpu;

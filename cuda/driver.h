@@ -18,6 +18,7 @@ struct LocalGpu {
   int64_t total_bytes = 0;  // As CUDA reports it, which is less than nvidia-smi shows.
   int compute_major = 0;
   int compute_minor = 0;
+  int64_t pci_address = 0;  // nvidia-smi numbers the cards in this order; CUDA, fastest first.
 };
 
 // Those that CUDA_VISIBLE_DEVICES leaves. Never empty: with no driver or no GPU, the result is

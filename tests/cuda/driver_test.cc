@@ -23,10 +23,10 @@ auto ListWithInitResult(int result) {
 }
 
 TEST(ListLocalGpus, DescribesEachGpu) {
-  EXPECT_THAT(
-      ListWithInitResult(0),
-      IsOkAndHolds(ElementsAre(FieldsAre(0, "NVIDIA H200", 150'109'880'320, 9, 0),
-                               FieldsAre(1, "NVIDIA GeForce RTX 4090", 25'250'627'584, 8, 9))));
+  EXPECT_THAT(ListWithInitResult(0),
+              IsOkAndHolds(ElementsAre(
+                  FieldsAre(0, "NVIDIA H200", 150'109'880'320, 9, 0, 0x4100),
+                  FieldsAre(1, "NVIDIA GeForce RTX 4090", 25'250'627'584, 8, 9, 0x0100))));
 }
 
 TEST(ListLocalGpus, NamesWhatIsMissing) {

@@ -11,11 +11,12 @@ struct Card {
   size_t total_bytes;
   int compute_major;
   int compute_minor;
+  int bus;
 };
 
 constexpr std::array<Card, 2> kCards = {{
-    {"NVIDIA H200", 150'109'880'320, 9, 0},
-    {"NVIDIA GeForce RTX 4090", 25'250'627'584, 8, 9},
+    {"NVIDIA H200", 150'109'880'320, 9, 0, 0x41},
+    {"NVIDIA GeForce RTX 4090", 25'250'627'584, 8, 9, 0x01},
 }};
 
 }  // namespace
@@ -51,8 +52,12 @@ int cuDeviceTotalMem_v2(size_t* bytes, int device) {
 }
 
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
-  *value = attribute == 75 ? kCards[device].compute_major : kCards[device].compute_minor;
-  return attribute == 75 || attribute == 76 ? 0 : 1;
+  const Card& card = kCards[device];
+  *value = 0;
+  if (attribute == 33) *value = card.bus;
+  if (attribute == 75) *value = card.compute_major;
+  if (attribute == 76) *value = card.compute_minor;
+  return 0;
 }
 
 }  // extern "C"

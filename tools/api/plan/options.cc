@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "cuda/driver.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/names.h"
@@ -41,17 +40,6 @@ absl::StatusOr<std::vector<int64_t>> ParsePartition(std::string_view text) {
     ASSIGN_OR_RETURN(partition.emplace_back(), ParseInteger(absl::StripAsciiWhitespace(part)));
   }
   return partition;
-}
-
-// Of unequal cards, the smallest, since every rank of an engine gets the same share.
-absl::StatusOr<GpuChoice> LocalChoice(const GpuCatalogue& catalogue) {
-  ASSIGN_OR_RETURN(const std::vector<LocalGpu> cards, ListLocalGpus());
-  const LocalGpu card = std::ranges::min(cards, {}, &LocalGpu::total_bytes);
-  Gpu gpu = catalogue.Find(card.name).value_or(Gpu{.name = card.name});
-  gpu.memory_bytes = card.total_bytes;
-  gpu.memory_inferred = false;
-  gpu.compute_capability = card.compute_major * 10 + card.compute_minor;
-  return GpuChoice{.gpu = std::move(gpu)};
 }
 
 Options<PlanRequest> SettingOptions() {
@@ -205,28 +193,6 @@ Options<PlanRequest> ParallelismOptions() {
             .help = "Split the tensor-parallel ranks into N groups that share only the experts"},
            &PlanRequest::dp_attention, ranks),
   };
-}
-
-Options<GpuSource> GpuSource::FileOption() {
-  return {{{.name = "gpu_file",
-            .type = OptionType::kJsonFile,
-            .value_name = "FILE",
-            .help = "Cards to add to the catalogue"},
-           [](const JsonNode& value, Environment& environment, GpuSource& source) -> absl::Status {
-             ASSIGN_OR_RETURN(const JsonDocument file, environment.ReadJson(value));
-             ASSIGN_OR_RETURN(GpuCatalogue extended, source.catalogue().With(file.root()));
-             source.extended_ = std::make_shared<const GpuCatalogue>(std::move(extended));
-             return absl::OkStatus();
-           }}};
-}
-
-absl::StatusOr<GpuChoice> GpuSource::Read(const JsonNode& value,
-                                          const Environment& environment) const {
-  return value.Parse([&](std::string_view text) -> absl::StatusOr<GpuChoice> {
-    if (!SameName(text, "local")) return ParseGpuChoice(text, catalogue());
-    if (environment.policy().local_files) return LocalChoice(catalogue());
-    return Error(absl::StatusCode::kPermissionDenied, "this machine's GPUs cannot be named here");
-  });
 }
 
 }  // namespace blockfit

@@ -4,13 +4,10 @@
 #define BLOCKFIT_TOOLS_API_PLAN_OPTIONS_H_
 
 #include <cstdint>
-#include <memory>
 
-#include "absl/status/statusor.h"
-#include "planner/hardware/catalogue.h"
 #include "planner/plan/request.h"
-#include "tools/api/environment.h"
 #include "tools/api/option.h"
+#include "tools/api/plan/gpu_source.h"
 
 namespace blockfit {
 
@@ -22,21 +19,6 @@ Options<PlanRequest> WorkloadOptions();
 
 // --gpus, --tp, --pp and the rest of how a model is split.
 Options<PlanRequest> ParallelismOptions();
-
-// The catalogue, with the cards of --gpu-file.
-class GpuSource {
- public:
-  // Put it before any option that names a GPU.
-  static Options<GpuSource> FileOption();
-
-  const GpuCatalogue& catalogue() const { return extended_ ? *extended_ : GpuCatalogue::BuiltIn(); }
-
-  // What ParseGpuChoice reads, or "local" where the environment may reach this machine.
-  absl::StatusOr<GpuChoice> Read(const JsonNode& value, const Environment& environment) const;
-
- private:
-  std::shared_ptr<const GpuCatalogue> extended_;
-};
 
 }  // namespace blockfit
 
