@@ -118,6 +118,7 @@ absl::Status AddPrediction(const Footprint& footprint, SizeResult& result) {
 
 void AddNotes(const Model& model, const FormatRequest& request, const Footprint& footprint,
               std::vector<std::string>& notes) {
+  notes.insert(notes.end(), footprint.inventory->notes.begin(), footprint.inventory->notes.end());
   if (!request.dtype && footprint.inventory->dtype == Dtype::kFloat32) {
     notes.emplace_back(
         "The config says float32, which is overridden to bfloat16 as in Petals. "
@@ -179,6 +180,8 @@ absl::Status AddWhatTheConfigKnows(const Model& model, const SizeRequest& reques
   SizeResult plain;
   RETURN_IF_ERROR(SizeFromConfig(
       model, {.format = {.dtype = request.format.dtype, .quant = Quant::kNone}}, plain));
+  const std::vector<std::string>& assumed = (*model.inventory())->notes;
+  result.notes.insert(result.notes.end(), assumed.begin(), assumed.end());
   result.kv_dtype = plain.kv_dtype;
   result.tied_head = plain.tied_head;
   if (!result.parameters) result.parameters = plain.parameters;

@@ -37,8 +37,13 @@ void AddWeightAssumptions(const Setup& setup, std::vector<std::string>& notes) {
   if (quant == Quant::kInt8) {
     notes.push_back(StrCat(EngineTitle(setup.engine()),
                            " does not quantize to INT8 as it loads: serve a W8A8 checkpoint."));
-  } else if (quant != Quant::kAuto && setup.model->is_quantized()) {
+  } else if (quant != Quant::kAuto && (setup.model->is_quantized() || IsGguf(*setup.model))) {
     notes.emplace_back("This model is stored quantized: serve its unquantized checkpoint instead.");
+  }
+  if (setup.gguf) {
+    notes.emplace_back(
+        "The weights are the GGUF file's stored bytes. The engine may need a plugin to read it, "
+        "and more memory to unpack it.");
   }
   if (setup.towers) {
     notes.emplace_back(
@@ -65,7 +70,7 @@ void AddCacheAssumptions(const Replica& replica, std::vector<std::string>& notes
 }  // namespace
 
 std::vector<std::string> SetupAssumptions(const Setup& setup) {
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = setup.inventory->notes;
   notes.reserve(4);
   const std::optional<EngineVersion> version = setup.request->engine.version;
   if (version && !setup.profile->Covers(*version)) {
@@ -74,6 +79,9 @@ std::vector<std::string> SetupAssumptions(const Setup& setup) {
                            "."));
   }
   AddGpuAssumptions(setup, notes);
+  if (const int64_t extra = setup.request->extra_weight_bytes; extra > 0) {
+    notes.push_back(StrCat("Each GPU's weights include ", FormatBytes(extra), " of extra ones."));
+  }
   return notes;
 }
 

@@ -43,6 +43,8 @@ class CommandWriter {
   }
 
   LaunchCommand Finish(const Setup& setup) && {
+    const auto& variables = setup.request->launch_environment;
+    command_.environment.insert(command_.environment.end(), variables.begin(), variables.end());
     Words(setup.request->launch_arguments);
     return std::move(command_);
   }
@@ -55,6 +57,7 @@ class CommandWriter {
 // loads, or those that a quantized model was made from.
 bool NeedsOtherCheckpoint(const Setup& setup) {
   const Quant quant = setup.request->quant;
+  if (IsGguf(*setup.model)) return !setup.gguf;
   return setup.engine() != EngineKind::kPetals &&
          (quant == Quant::kInt8 || (quant != Quant::kAuto && setup.model->is_quantized()));
 }
@@ -103,15 +106,18 @@ std::string_view CacheDtypeArgument(const Setup& setup) {
   return e4m3 && setup.engine() == EngineKind::kSglang ? "fp8_e4m3" : name;
 }
 
-// A replica that spans nodes runs on a Ray cluster, unless the user's own flags say how.
-void AddVllmNodes(const Setup& setup, CommandWriter& command) {
-  const PlanSettings& settings = setup.settings;
-  const auto places_ranks = [](std::string_view word) {
+// Whether the user's own flags say how a replica's nodes find each other.
+bool PlacesRanks(const Setup& setup) {
+  return std::ranges::any_of(setup.request->launch_arguments, [](std::string_view word) {
     return word.starts_with("--nnodes") || word.starts_with("--distributed") ||
            word.starts_with("--data");
-  };
-  if (settings.nodes == 1 || std::ranges::any_of(setup.request->launch_arguments, places_ranks))
-    return;
+  });
+}
+
+// A replica that spans nodes runs on a Ray cluster.
+void AddVllmNodes(const Setup& setup, CommandWriter& command) {
+  const PlanSettings& settings = setup.settings;
+  if (settings.nodes == 1 || PlacesRanks(setup)) return;
   if (settings.dp_attention < settings.nodes) {
     command.Flag("--distributed-executor-backend", "ray");
     return;
@@ -129,7 +135,6 @@ LaunchCommand VllmCommand(const Setup& setup) {
   command.Size("--data-parallel-size", settings.dp_attention);
   if (settings.expert_parallel) command.Word("--enable-expert-parallel");
   AddModelFlags(setup, command);
-  AddVllmNodes(setup, command);
   command.Flag("--max-model-len", settings.context);
   // A version that falls back from sizing after warm-up would choke on an explicit 1.
   if (request.utilization || settings.utilization < 1) {
@@ -146,6 +151,7 @@ LaunchCommand VllmCommand(const Setup& setup) {
     command.Word(*request.prefix_caching ? "--enable-prefix-caching"
                                          : "--no-enable-prefix-caching");
   }
+  AddVllmNodes(setup, command);
   return std::move(command).Finish(setup);
 }
 
@@ -164,11 +170,6 @@ LaunchCommand SglangCommand(const Setup& setup) {
   }
   if (settings.expert_parallel) command.Size("--expert-parallel-size", settings.tp);
   AddModelFlags(setup, command);
-  if (settings.nodes > 1) {
-    command.Flag("--nnodes", settings.nodes);
-    command.Flag("--node-rank", 0);
-    command.Flag("--dist-init-addr", "FIRST_NODE:5000");
-  }
   command.Flag("--context-length", settings.context);
   command.Flag("--mem-fraction-static", settings.utilization);
   command.Flag("--chunked-prefill-size", settings.max_batched_tokens * settings.dp_attention);
@@ -181,6 +182,11 @@ LaunchCommand SglangCommand(const Setup& setup) {
   command.Flag("--page-size", request.page_tokens);
   command.Flag("--max-total-tokens", request.cache_tokens);
   if (!request.prefix_caching.value_or(true)) command.Word("--disable-radix-cache");
+  if (settings.nodes > 1 && !PlacesRanks(setup)) {
+    command.Flag("--nnodes", settings.nodes);
+    command.Flag("--node-rank", 0);
+    command.Flag("--dist-init-addr", "FIRST_NODE:5000");
+  }
   return std::move(command).Finish(setup);
 }
 

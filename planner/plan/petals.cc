@@ -28,6 +28,7 @@ struct Server {
   int64_t block_bytes = 0;
   double autograd_bytes = 0;
   int64_t blocks = 0;
+  int64_t blocks_that_fit = 0;  // `blocks` too, unless the request gives those.
 };
 
 absl::StatusOr<Server> BudgetServer(const Setup& setup) {
@@ -48,14 +49,21 @@ absl::StatusOr<Server> BudgetServer(const Setup& setup) {
   // In Petals' order of operations, so that the floor falls where its own does.
   const auto devices = static_cast<double>(setup.settings.tp);
   const double total =
-      static_cast<double>(setup.stage_gpu(0).memory_bytes - setup.request->reserved_bytes) *
+      static_cast<double>(setup.stage_gpu(0).memory_bytes - setup.request->reserved_bytes -
+                          setup.request->extra_weight_bytes) *
       devices;
   server.autograd_bytes =
       kAutogradBytes * devices / kAutogradWidth * static_cast<double>(inventory.hidden_size);
   const double blocks = std::floor(
       (total - server.autograd_bytes) /
       static_cast<double>(std::max<int64_t>(server.block_bytes + server.cache_bytes, 1)));
-  server.blocks = static_cast<int64_t>(std::clamp<double>(blocks, 0, inventory.num_blocks()));
+  server.blocks_that_fit =
+      static_cast<int64_t>(std::clamp<double>(blocks, 0, inventory.num_blocks()));
+  server.blocks = setup.request->num_blocks.value_or(server.blocks_that_fit);
+  if (server.blocks > inventory.num_blocks()) {
+    return BadInput("num-blocks {} is more than the model's {}", server.blocks,
+                    FormatCount(inventory.num_blocks(), "block"));
+  }
   return server;
 }
 
@@ -67,7 +75,8 @@ RankBudget DeviceBudget(const Setup& setup, const Server& server) {
   RankBudget rank = {.gpu = gpu.name,
                      .end_block = blocks,
                      .total_bytes = gpu.memory_bytes,
-                     .weight_bytes = CeilDiv(blocks * server.block_bytes, devices),
+                     .weight_bytes = CeilDiv(blocks * server.block_bytes, devices) +
+                                     setup.request->extra_weight_bytes,
                      .cache_bytes = CeilDiv(blocks * server.cache_bytes, devices),
                      .activation_bytes = static_cast<int64_t>(std::min<double>(
                          server.autograd_bytes / static_cast<double>(devices), kMaxGpuBytes)),
@@ -93,7 +102,8 @@ absl::StatusOr<PlanResult> PlanPetalsServer(const Setup& setup) {
   ASSIGN_OR_RETURN(const Server server, BudgetServer(setup));
   const Inventory& inventory = *setup.inventory;
   const PlanSettings& settings = setup.settings;
-  const int64_t tokens = server.blocks > 0 ? server.cache_tokens : 0;
+  const bool loads = server.blocks > 0 && server.blocks <= server.blocks_that_fit;
+  const int64_t tokens = loads ? server.cache_tokens : 0;
   const auto sessions =
       static_cast<int64_t>(static_cast<double>(tokens) / MeanLength(setup) + 1e-9);
 
@@ -117,7 +127,12 @@ absl::StatusOr<PlanResult> PlanPetalsServer(const Setup& setup) {
                   .max_requests = result.settings.max_seqs,
                   .groups = {{.layers = server.blocks}}};
   result.verdict = result.users >= settings.concurrency ? Verdict::kFits : Verdict::kNo;
-  result.binding = server.blocks > 0 ? Binding::kCache : Binding::kWeights;
+  result.binding = loads ? Binding::kCache : Binding::kWeights;
+  if (server.blocks > server.blocks_that_fit) {
+    result.warnings.push_back(fmt::format("The server is given {}, and has room for {}.",
+                                          FormatCount(server.blocks, "block"),
+                                          server.blocks_that_fit));
+  }
   if (!Lists(setup.profile->families, inventory.model_type)) {
     result.verdict = Verdict::kNo;
     result.binding = Binding::kStartup;

@@ -10,6 +10,7 @@
 #include "planner/plan/petals.h"
 #include "planner/plan/replica.h"
 #include "planner/plan/suggest.h"
+#include "quant/base/cancellation.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 
@@ -22,6 +23,7 @@ absl::StatusOr<PlanResult> PlanReplica(const Setup& setup, const FittedTerms& te
   absl::InlinedVector<Stage, 4> stages;
   int64_t first = 0;
   for (const int64_t blocks : partition) {
+    RETURN_IF_ERROR(CheckCancelled());
     stages.push_back(replica.PriceStage(first, first + blocks, setup.stage_gpu(stages.size())));
     first += blocks;
   }
@@ -45,6 +47,7 @@ absl::StatusOr<PlanResult> Plan(const Model& model, const PlanRequest& request) 
 
 absl::StatusOr<PlanResult> PlanWithTerms(const Model& model, const PlanRequest& request,
                                          const FittedTerms& terms) {
+  RETURN_IF_ERROR(CheckCancelled());
   ASSIGN_OR_RETURN(const Setup setup, ResolveSetup(model, request));
   return setup.engine() == EngineKind::kPetals ? PlanPetalsServer(setup)
                                                : PlanReplica(setup, terms);
@@ -66,7 +69,6 @@ std::vector<int64_t> ValidTensorParallelSizes(const Model& model, const PlanRequ
 absl::StatusOr<std::vector<CapacityPoint>> CapacityCurve(const Model& model,
                                                          const PlanRequest& request) {
   constexpr int64_t kShortest = 1024;
-  constexpr int64_t kLongestWithoutLimit = 1 << 20;
   ASSIGN_OR_RETURN(const Setup setup, ResolveSetup(model, request));
   const int64_t limit =
       std::min(setup.inventory->max_context.value_or(kLongestWithoutLimit), kMaxContextTokens);

@@ -14,6 +14,8 @@ namespace blockfit {
 
 // What a request without `gpus_per_node` assumes.
 inline constexpr int64_t kUsualGpusPerNode = 8;
+// The longest context that is tried for a model with no limit of its own.
+inline constexpr int64_t kLongestWithoutLimit = 1 << 20;
 
 // Predicts how an engine divides the GPUs' memory, and how many users the
 // cache then serves. A set-up that lacks memory is a result, with the verdict
@@ -22,7 +24,8 @@ inline constexpr int64_t kUsualGpusPerNode = 8;
 // Thread-safe.
 absl::StatusOr<PlanResult> Plan(const Model& model, const PlanRequest& request);
 
-// The same under other fitted terms, and without suggestions: what tools/workshop/fit tries candidates with.
+// The same under other fitted terms, and without suggestions: what tools/workshop/fit tries
+// candidates with.
 struct FittedTerms;
 absl::StatusOr<PlanResult> PlanWithTerms(const Model& model, const PlanRequest& request,
                                          const FittedTerms& terms);

@@ -137,6 +137,10 @@ absl::Status ResolvePrecision(Setup& setup) {
   setup.settings.dtype = setup.footprint.dtype;
   setup.settings.quant = setup.footprint.quant_name();
   if (petals) return absl::OkStatus();
+  if (format.quant == Quant::kAuto && IsGguf(*setup.model)) {
+    ASSIGN_OR_RETURN(setup.gguf, SumGguf(*setup.model, setup.inventory->num_blocks()));
+    setup.settings.quant = "gguf";
+  }
   RETURN_IF_ERROR(CheckFormatRuns(setup));
   ASSIGN_OR_RETURN(setup.settings.kv_dtype, CacheDtype(setup));
   return absl::OkStatus();

@@ -41,6 +41,7 @@ absl::InlinedVector<std::string_view, 4> UnmeasuredSettings(const Setup& setup) 
       {settings.expert_parallel, "expert parallelism"},
       {settings.dp_attention > 1, "data-parallel attention"},
       {settings.nodes > 1, "several nodes"},
+      {setup.gguf.has_value(), "GGUF weights"},
   };
   absl::InlinedVector<std::string_view, 4> found;
   for (const auto& [applies, what] : gaps) {
@@ -127,6 +128,7 @@ Stage Replica::PriceStage(int64_t first_block, int64_t end_block, const Gpu& gpu
                            (profile.sizing == PoolSizing::kProfiled ? 0 : overheads.context);
   stage.measured_band =
       Share(modelled, terms_->overhead_band) + Share(stage.weights, terms_->weight_band);
+  stage.weights += setup_->request->extra_weight_bytes;
   return stage;
 }
 

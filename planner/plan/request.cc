@@ -108,4 +108,12 @@ absl::StatusOr<std::vector<LengthShare>> ParseLengths(std::string_view text) {
   return mix;
 }
 
+absl::StatusOr<std::vector<int64_t>> ParsePartition(std::string_view text) {
+  std::vector<int64_t> partition;
+  for (const std::string_view part : absl::StrSplit(text, ',')) {
+    ASSIGN_OR_RETURN(partition.emplace_back(), ParseInteger(absl::StripAsciiWhitespace(part)));
+  }
+  return partition;
+}
+
 }  // namespace blockfit

@@ -1,11 +1,13 @@
 #ifndef BLOCKFIT_PLANNER_PLAN_REQUEST_H_
 #define BLOCKFIT_PLANNER_PLAN_REQUEST_H_
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,6 +18,8 @@
 namespace blockfit {
 
 enum class EngineKind : uint8_t { kVllm, kSglang, kPetals };
+inline constexpr std::array kEngineKinds = {EngineKind::kVllm, EngineKind::kSglang,
+                                            EngineKind::kPetals};
 
 struct EngineVersion {
   int major = 0;
@@ -60,6 +64,9 @@ struct LengthShare {
 
 // Reads "2k:70%,32k:30%". Shares are percentages that sum to 100, or fractions that sum to 1.
 absl::StatusOr<std::vector<LengthShare>> ParseLengths(std::string_view text);
+
+// Reads "20,12".
+absl::StatusOr<std::vector<int64_t>> ParsePartition(std::string_view text);
 
 // Signed corrections to each rank's modelled terms, as calibration finds them.
 struct Corrections {
@@ -130,6 +137,14 @@ struct PlanRequest {
   // When the verdict is not `fits`, look for the smallest changes that are.
   // This costs some dozens of further plans.
   bool suggest = false;
+
+  // Held on each GPU inside the engine's budget, as adapters and a draft model are. Unlike
+  // `reserved_bytes`, they always shrink the cache.
+  int64_t extra_weight_bytes = 0;
+  // Petals: the blocks that a server takes, in place of as many as fit.
+  std::optional<int64_t> num_blocks;
+  // Variables that do not affect memory, for the front of the launch command.
+  std::vector<std::pair<std::string, std::string>> launch_environment;
 };
 
 }  // namespace blockfit

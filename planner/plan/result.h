@@ -83,6 +83,9 @@ struct LaunchCommand {
 
 // The command as one line for a POSIX shell, with every word quoted as needed.
 std::string ShellLine(const LaunchCommand& command);
+// The same for reports, which get shared. In each secret's place stands a variable, as in
+// "${API_KEY:?}", so that the shell stops if it is unset.
+std::string ShownLine(const LaunchCommand& command);
 
 // A change to the request that was planned again, and fits.
 struct Suggestion {

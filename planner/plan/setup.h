@@ -4,6 +4,7 @@
 #define BLOCKFIT_PLANNER_PLAN_SETUP_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "planner/footprint/footprint.h"
 #include "planner/model/model.h"
+#include "planner/plan/gguf_bytes.h"
 #include "planner/plan/profile.h"
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
@@ -24,6 +26,7 @@ struct Setup {
   const PlanRequest* request = nullptr;
   const EngineProfile* profile = nullptr;
   Footprint footprint;
+  std::optional<GgufBytes> gguf;  // Set if the weights are served from a GGUF file as they are.
   PlanSettings settings;
   // The lowest among the stages' GPUs, which picks the kernels. 0 if none is known.
   int compute_capability = 0;

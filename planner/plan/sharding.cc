@@ -1,6 +1,7 @@
 #include "planner/plan/sharding.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
@@ -239,6 +240,13 @@ int64_t TowerBytes(const Setup& setup, const Split& split) {
   return total;
 }
 
+// A rank holds the same share of a group's `stored` bytes as it would of the unquantized ones.
+int64_t SameShare(int64_t held, const GroupFootprint& plain, int64_t stored) {
+  if (plain.bytes == 0) return stored;
+  const double share = static_cast<double>(held) / static_cast<double>(plain.bytes);
+  return static_cast<int64_t>(std::ceil(std::min(share, 1.0) * static_cast<double>(stored)));
+}
+
 int64_t RotaryBytes(const Setup& setup) {
   Checked total = 0;
   // SGLang's kernels read the tables in float32.
@@ -293,8 +301,10 @@ RankWeights::RankWeights(const Setup& setup) {
   }
   blocks_before_.resize(footprint.schedule.size() + 1);
   for (size_t i = 0; i < footprint.schedule.size(); ++i) {
-    blocks_before_[i + 1] =
-        blocks_before_[i] + distinct[static_cast<size_t>(footprint.schedule[i])];
+    int64_t bytes = distinct[static_cast<size_t>(footprint.schedule[i])];
+    if (setup.gguf)
+      bytes = SameShare(bytes, footprint.block(static_cast<int>(i)), setup.gguf->blocks[i]);
+    blocks_before_[i + 1] = blocks_before_[i] + bytes;
   }
 
   for (const TensorFootprint& tensor : footprint.before_blocks.tensors) {
@@ -303,6 +313,11 @@ RankWeights::RankWeights(const Setup& setup) {
   }
   first_stage_ = GroupBytes(setup, footprint.before_blocks, split);
   last_stage_ = GroupBytes(setup, footprint.after_blocks, split);
+  if (setup.gguf) {
+    embedding_ = SameShare(embedding_, footprint.before_blocks, setup.gguf->embeddings);
+    first_stage_ = SameShare(first_stage_, footprint.before_blocks, setup.gguf->embeddings);
+    last_stage_ = SameShare(last_stage_, footprint.after_blocks, setup.gguf->head);
+  }
   every_stage_ = RotaryBytes(setup) + (setup.towers ? TowerBytes(setup, split) : 0);
   if (Lists(setup.profile->tables_on_every_stage, setup.inventory->model_type)) {
     every_stage_ += std::exchange(first_stage_, 0) + std::exchange(last_stage_, 0);

@@ -29,14 +29,6 @@ bool IsFlag(std::string_view word) {
   return word.size() > 1 && word[0] == '-' && !absl::ascii_isdigit(word[1]) && word[1] != '.';
 }
 
-const OptionSpec* FindOption(std::span<const OptionSpec> options, std::string_view flag) {
-  const auto is_flag = [&](std::string_view name) { return SameName(name, flag); };
-  for (const OptionSpec& option : options) {
-    if (is_flag(FlagName(option)) || std::ranges::any_of(option.aliases, is_flag)) return &option;
-  }
-  return nullptr;
-}
-
 absl::Status UnknownFlagError(std::span<const OptionSpec> options, std::string_view flag) {
   std::vector<std::string> flags;
   for (const OptionSpec& option : options) flags.push_back(FlagName(option));
@@ -114,6 +106,14 @@ boost::json::value ValueOf(const OptionSpec& option, const CLI::Option& parsed) 
 
 std::string FlagName(const OptionSpec& option) {
   return "--" + absl::StrReplaceAll(option.name, {{"_", "-"}});
+}
+
+const OptionSpec* FindOption(std::span<const OptionSpec> options, std::string_view flag) {
+  const auto is_flag = [&](std::string_view name) { return SameName(name, flag); };
+  for (const OptionSpec& option : options) {
+    if (is_flag(FlagName(option)) || std::ranges::any_of(option.aliases, is_flag)) return &option;
+  }
+  return nullptr;
 }
 
 absl::StatusOr<Arguments> ParseArguments(std::string_view command, std::string_view summary,

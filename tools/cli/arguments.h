@@ -15,6 +15,9 @@ namespace blockfit {
 // "--max-seqs" for the option "max_seqs".
 std::string FlagName(const OptionSpec& option);
 
+// The option that has this flag or alias; or null.
+const OptionSpec* FindOption(std::span<const OptionSpec> options, std::string_view flag);
+
 struct Arguments {
   std::string help;     // Set if it was asked for, and then there is nothing to run.
   JsonDocument values;  // An object with a key for each option given; numbers are strings.

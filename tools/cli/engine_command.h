@@ -6,12 +6,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tools/api/option_spec.h"
 
 namespace blockfit {
 
+// `words`, with a serve line that came as one word split as the shell would split it. Variables
+// are expanded, and no command is run.
+absl::StatusOr<std::vector<std::string>> SplitQuotedLine(std::span<const std::string> words);
+
 // The words of `plan`, with a pasted `vllm serve` or another engine's command replaced by the flags
-// that say so.
-absl::StatusOr<std::vector<std::string>> WithoutEngineCommand(std::span<const std::string> words);
+// that say so. A word that the engine would refuse is refused.
+absl::StatusOr<std::vector<std::string>> WithoutEngineCommand(std::span<const OptionSpec> options,
+                                                              std::span<const std::string> words);
 
 }  // namespace blockfit
 

@@ -24,6 +24,7 @@
 #include "quant/base/json.h"
 #include "quant/base/names.h"
 #include "quant/base/plugin.h"
+#include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/base/version.h"
@@ -50,8 +51,8 @@ std::string_view Variable(const char* name) {
 }
 
 void Complain(std::string_view message) {
-  std::fputs(fmt::format("blockfit: {}\n", Printable(message, /*keep_lines=*/true)).c_str(),
-             stderr);
+  const std::string shown = Printable(WithoutSecrets(message), /*keep_lines=*/true);
+  std::fputs(fmt::format("blockfit: {}\n", shown).c_str(), stderr);
 }
 
 absl::StatusOr<Exit> Print(std::string_view text) {
@@ -173,7 +174,9 @@ absl::StatusOr<Exit> Run(Words words) {
   if (command == "serve") return BecomeServer(rest);
   if (const auto question = FindQuestion(command); question.ok()) {
     if (command != "plan") return RunQuestion(**question, rest);
-    ASSIGN_OR_RETURN(const std::vector<std::string> flags, WithoutEngineCommand(rest));
+    ASSIGN_OR_RETURN(const std::vector<std::string> split, SplitQuotedLine(rest));
+    ASSIGN_OR_RETURN(const std::vector<std::string> flags,
+                     WithoutEngineCommand((*question)->options(), split));
     return RunQuestion(**question, flags);
   }
   std::vector<std::string_view> names;

@@ -34,14 +34,6 @@ absl::StatusOr<double> ParseShare(std::string_view text) {
   return number / whole;
 }
 
-absl::StatusOr<std::vector<int64_t>> ParsePartition(std::string_view text) {
-  std::vector<int64_t> partition;
-  for (const std::string_view part : absl::StrSplit(text, ',')) {
-    ASSIGN_OR_RETURN(partition.emplace_back(), ParseInteger(absl::StripAsciiWhitespace(part)));
-  }
-  return partition;
-}
-
 Options<PlanRequest> SettingOptions() {
   using enum OptionType;
   return {
@@ -56,6 +48,11 @@ Options<PlanRequest> SettingOptions() {
             .value_name = "SIZE",
             .help = "Memory that other processes hold on each GPU"},
            &PlanRequest::reserved_bytes, FromText(ParseSize)),
+      Bind({.name = "extra_weights",
+            .type = kQuantity,
+            .value_name = "SIZE",
+            .help = "What adapters or a draft model hold on each GPU, inside the engine's budget"},
+           &PlanRequest::extra_weight_bytes, FromText(ParseSize)),
       Bind({.name = "max_batched_tokens",
             .type = kQuantity,
             .value_name = "TOKENS",

@@ -29,6 +29,7 @@ struct PlanArguments {
   std::optional<JsonDocument> overrides;
   std::optional<CalibrationProfile> profile;
   std::vector<std::string> engine_flags;
+  std::string named_engine;  // Empty if the request leaves the engine to its flags.
   bool serve_line = false;
   std::string counted_card;  // The "h100-80gb" of --gpu 4xh100; empty if --gpu had no count.
   std::string revision;      // The model's, for the launch command.
@@ -109,6 +110,7 @@ Options<PlanArguments> PlanOptions() {
             .help = "The flags are an engine's whole command, and must themselves use "
                     "all the GPUs; a pasted `vllm serve` implies it"},
            &PlanArguments::serve_line, ReadFlag));
+  options.push_back(Bind({.name = "engine"}, &PlanArguments::named_engine, ReadString));
   options.push_back(Bind({.name = "revision"}, &PlanArguments::revision, ReadString));
   options.push_back(Bind({.name = "engine_flags",
                           .type = kOtherFlags,
@@ -131,12 +133,13 @@ std::vector<std::string> OwnFlags() {
   return flags;
 }
 
-absl::Status ApplyPastedFlags(const std::vector<std::string>& words, const Model& model,
+absl::Status ApplyPastedFlags(const PlanArguments& arguments, const Model& model,
                               PlanRequest& request) {
+  const std::vector<std::string>& words = arguments.engine_flags;
   if (words.empty()) return absl::OkStatus();
   static const auto* const kOwn = new std::vector<std::string>(OwnFlags());
-  if (request.engine.kind == EngineKind::kVllm && !request.engine.version) {
-    request.engine.kind = EngineOfFlags(words).value_or(EngineKind::kVllm);
+  if (arguments.named_engine.empty()) {
+    request.engine.kind = EngineOfFlags(words).value_or(request.engine.kind);
   }
   return ApplyEngineFlags(words, std::vector<std::string_view>(kOwn->begin(), kOwn->end()), model,
                           request);
@@ -180,6 +183,18 @@ absl::Status CheckLineUsesAll(int64_t gpus, const PlanSettings& line) {
       FormatCount(line.gpus, "GPU"), gpus);
 }
 
+absl::Status CheckGpusAreVisible(const PlanRequest& request, const PlanSettings& line) {
+  for (const auto& [name, devices] : request.launch_environment) {
+    const int64_t visible = devices.empty() ? 0 : std::ranges::count(devices, ',') + 1;
+    if (name == "CUDA_VISIBLE_DEVICES" && visible * line.nodes < line.gpus) {
+      return BadInput(
+          "the pasted command runs on {}, but {} shows {}; across nodes, give --gpus-per-node",
+          FormatCount(line.gpus, "GPU"), name, visible);
+    }
+  }
+  return absl::OkStatus();
+}
+
 // So that a suggestion's flags can be added to a command that has --gpu 4xh100.
 void CountWithCard(std::string_view card, std::vector<Suggestion>& suggestions) {
   for (Suggestion& suggestion : suggestions) {
@@ -198,7 +213,7 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
     return BadInput("say which GPU: --gpu NAME (see `blockfit list gpus`) or --gpu-memory SIZE");
   }
   if (arguments.serve_line) request.gpus.reset();
-  RETURN_IF_ERROR(ApplyPastedFlags(arguments.engine_flags, model, request));
+  RETURN_IF_ERROR(ApplyPastedFlags(arguments, model, request));
   if (arguments.overrides) {
     ASSIGN_OR_RETURN(model, WithOverrides(model, *arguments.overrides, request));
   }
@@ -214,13 +229,16 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
   if (arguments.profile) RETURN_IF_ERROR(ApplyProfile(*arguments.profile, model, request));
   if (longest_context) {
     ASSIGN_OR_RETURN(const PlanResult longest, Plan(model, request));
-    if (longest.max_context > 0)
-      request.context = std::min(longest.max_context, longest.settings.context);
+    if (longest.max_context > 0) {
+      request.context =
+          std::min(longest.max_context, longest.model_max_context.value_or(kLongestWithoutLimit));
+    }
   }
   ASSIGN_OR_RETURN(PlanResult result, Plan(model, request));
   if (const auto gpus = arguments.request.gpus; arguments.serve_line && gpus) {
     RETURN_IF_ERROR(CheckLineUsesAll(*gpus, result.settings));
   }
+  RETURN_IF_ERROR(CheckGpusAreVisible(request, result.settings));
   if (!arguments.counted_card.empty()) CountWithCard(arguments.counted_card, result.suggestions);
   const auto plan = std::make_shared<const PlanResult>(std::move(result));
   return Answer{.to_json = [plan] { return ToJson(*plan); },

@@ -214,7 +214,7 @@ void AddAssumptions(const PlanResult& plan, report::Document& document) {
 
 void AddLaunch(const PlanResult& plan, report::Document& document) {
   document.Add(report::Heading{plan.settings.replicas > 1 ? "Launch, for each replica" : "Launch"});
-  document.Add(report::Code{ShellLine(plan.launch)});
+  document.Add(report::Code{ShownLine(plan.launch)});
 }
 
 report::Document PlanReport(const std::string& model_name, const PlanResult& plan,

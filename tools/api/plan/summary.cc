@@ -41,7 +41,7 @@ std::string LongestContext(const PlanResult& plan) {
 std::string WhatBinds(const PlanResult& plan) {
   switch (plan.binding) {
     case Binding::kWeights:
-      return plan.num_blocks ? "not one block fits" : "the weights leave no room for a cache";
+      return plan.num_blocks == 0 ? "not one block fits" : "the weights leave no room for a cache";
     case Binding::kCache:
       return "the cache binds";
     case Binding::kState:

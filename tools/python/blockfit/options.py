@@ -62,6 +62,7 @@ class _Workload(_Shared, total=False):
     kv_dtype: str | None
     utilization: float | None
     reserved: Quantity | None
+    extra_weights: Quantity | None
     max_batched_tokens: Quantity | None
     max_seqs: int | None
     page_tokens: int | None

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
+#include "planner/source/source.h"
+#include "quant/file/checkpoint.h"
 #include "tests/support/status.h"
+#include "tests/tools/api/plan/ask.h"
 #include "tools/api/format.h"
-#include "tools/api/plan/question.h"
-#include "tools/cli/arguments.h"
 
 namespace blockfit {
 namespace {
@@ -20,25 +20,6 @@ using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
-
-absl::StatusOr<Answer> Ask(std::string_view line, SourcePolicy policy = {}) {
-  static const auto* const kQuestion = new Question(PlanQuestion());
-  const std::vector<std::string> words = absl::StrSplit(line, ' ');
-  ASSIGN_OR_RETURN(const Arguments arguments,
-                   ParseArguments("plan", "", kQuestion->options(), words));
-  Environment environment(policy);
-  return kQuestion->Ask(arguments.values.root(), environment);
-}
-
-object Json(std::string_view line) {
-  const absl::StatusOr<Answer> answer = Ask(line);
-  EXPECT_OK(answer) << line;
-  return answer.ok() ? answer->to_json() : object();
-}
-
-std::string Launch(std::string_view line) {
-  return Json(line).at("launch_line").as_string().c_str();
-}
 
 TEST(PlanQuestionTest, APresetIsLaunchedByItsHubId) {
   EXPECT_THAT(Launch("llama-3.1-8b --gpu h100"),
@@ -109,6 +90,7 @@ TEST(PlanQuestionTest, RefusalsSayWhatWouldWork) {
       {"llama-3.1-8b --gpu h100 --contxt 4k", "did you mean '--context'"},
       {"llama-3.1-8b --gpu h100 --trust-remote-cdoe", "did you mean '--trust-remote-code'"},
       {"llama-3.1-8b --gpu h100 --enable-lora", "--enable-lora changes vLLM's memory"},
+      {"llama-3.1-8b --gpu h100 --enable-lora", "--extra-weights"},
       {"llama-3.1-8b --gpu h100 --speculative-config.method ngram", "--speculative-config"},
       {"llama-3.1-8b --gpu h100 -O3", "O3 changes vLLM's memory"},
       {"qwen3-30b-a3b --gpu h100 --tp 4 --ep 2", "equals the tensor-parallel size"},
@@ -161,20 +143,47 @@ TEST(PlanQuestionTest, LaunchFlagsAreThoseOfTheVersion) {
               StartsWith("VLLM_PP_LAYER_PARTITION=20,16 vllm serve"));
 }
 
-TEST(PlanQuestionTest, ALaunchCommandPlansTheSameWhenPasted) {
-  for (const std::string flags :
-       {"qwen3-30b-a3b --gpus 4 --dp-attention 2 --expert-parallel --kv-dtype fp8",
-        "qwen3-30b-a3b --engine sglang --gpus 4 --dp-attention 2 --expert-parallel --max-seqs 64",
-        "qwen3-next-80b-a3b --tp 2 --pp 2 --prefix-caching=false --page-tokens 32 --quant fp8",
-        "llama-2-7b --engine petals --quant int8 --cache-tokens 9000"}) {
-    const object plan = Json(flags + " --gpu h100");
-    std::string pasted = flags.substr(0, flags.find(' ')) + " --gpu h100";
-    const boost::json::array& words = plan.at("launch").as_array();
-    // Each command's own flags start after its model, and Petals' after the blocks it worked out.
-    const size_t first = words[0] == "vllm" ? 3 : 5 + (words[3] == "--model-path" ? 0 : 1);
-    for (size_t i = first; i < words.size(); ++i) pasted += " " + std::string(words[i].as_string());
-    EXPECT_EQ(Json(pasted), plan) << pasted;
+TEST(PlanQuestionTest, WithoutAPositionLimitTheCacheBoundsAnAutomaticContext) {
+  const object plan = Json("bloom-176b --gpu 8xh100 --context auto");
+  const int64_t context = plan.at("settings").at("context").as_int64();
+  EXPECT_EQ(plan.at("verdict"), "fits");
+  EXPECT_NE(Json(absl::StrCat("bloom-176b --gpu 8xh100 --context ", context + 16)).at("verdict"),
+            "fits");
+}
+
+TEST(PlanQuestionTest, ADimensionThatWasDefaultedIsAnAssumption) {
+  EXPECT_THAT(ToJsonText(Json(R"({"model_type":"llama"} --gpu h100)").at("assumptions")),
+              HasSubstr("num_hidden_layers"));
+}
+
+TEST(PlanQuestionTest, ExtraWeightsComeOutOfThePool) {
+  for (const std::string engine : {"vllm@0.19", "vllm", "sglang"}) {
+    const std::string line = "llama-3.1-8b --gpu h100 --context 8K --engine " + engine;
+    const auto rank = Json(line).at("ranks").at(0);
+    const auto loaded = Json(line + " --extra-weights 6GiB").at("ranks").at(0);
+    EXPECT_EQ(loaded.at("cache_bytes"), rank.at("cache_bytes").as_int64() - (6LL << 30)) << engine;
+    EXPECT_EQ(loaded.at("free_bytes"), rank.at("free_bytes")) << engine;
   }
+  const std::string petals = "llama-2-70b --gpu a10g --engine petals";
+  EXPECT_LT(Json(petals + " --extra-weights 6GiB").at("num_blocks").as_int64(),
+            Json(petals).at("num_blocks").as_int64());
+}
+
+TEST(PlanQuestionTest, AGgufFileIsPlannedInItsStoredBytes) {
+  const std::string file = "tests/checkpoints/data/gguf/tiny-Q4_0-00001-of-00003.gguf";
+  const auto weights = [](const object& plan) {
+    return plan.at("ranks").at(0).at("weight_bytes").as_int64();
+  };
+  const object stored = Json(file + " --gpu h100");
+  const object plain = Json(file + " --gpu h100 --quant none");
+  ASSERT_OK_AND_ASSIGN(const Model model, LoadModel(file));
+  int64_t file_bytes = 0;
+  for (const StoredTensor& tensor : model.checkpoint()->tensors) file_bytes += tensor.bytes;
+  EXPECT_GE(weights(stored), file_bytes);
+  EXPECT_LT(weights(stored), weights(plain));
+  EXPECT_EQ(stored.at("settings").at("quant"), "gguf");
+  EXPECT_EQ(stored.at("launch").at(2), file.c_str());
+  EXPECT_EQ(plain.at("launch").at(2), "MODEL");
 }
 
 TEST(PlanQuestionTest, EverySuggestionFitsWhenItsFlagsAreAdded) {

@@ -1,0 +1,166 @@
+// Pasted serve lines: read as the shell and the engine would, and printed without their secrets.
+
+#include <random>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "tests/support/status.h"
+#include "tests/tools/api/plan/ask.h"
+#include "tools/api/format.h"
+
+namespace blockfit {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+constexpr std::string_view kVllm = "--gpu h100 vllm serve qwen3-8b ";
+constexpr std::string_view kSglang =
+    "--gpu h100 python3 -m sglang.launch_server --model-path qwen3-8b ";
+constexpr std::string_view kPetals = "--gpu t4 python -m petals.cli.run_server llama-2-70b ";
+
+std::string Pick(std::mt19937& random, const std::vector<std::string>& choices) {
+  return choices[random() % choices.size()];
+}
+
+TEST(ServeLineTest, ADamagedFlagIsRefusedWithItsCause) {
+  const std::pair<std::string, std::string_view> cases[] = {
+      {" --gpu-memory-utilization", "a stray backslash"},
+      {"\\--gpu-memory-utilization", "a stray backslash"},
+      {"b --gpu-memory-utilization", "a stray backslash"},
+      {"--gpu-memory-utilization 0.2", "a stray backslash, space"},
+      {"--enforce-eager\r", "line break"},
+      {"\u2013gpu-memory-utilization", "a typographic dash"},
+      {"\u2212tp", "a typographic dash"},
+      {"--gpu\u2011memory\u2011utilization", "a typographic dash"},
+      {"\u00A0--gpu-memory-utilization", "non-breaking"},
+      {"b\u00A0--gpu-memory-utilization", "non-breaking"},
+      {"--gpu-memory-utilization\u00A00.2", "non-breaking"},
+  };
+  for (const auto& [word, cause] : cases) {
+    // This flag takes any number of values, so it would swallow the word and the next.
+    EXPECT_THAT(AskWords({"--gpu=h100", "vllm", "serve", "qwen3-8b", "--served-model-name", "a",
+                          word, "0.2"}),
+                IsBadInput(std::string(cause)))
+        << word;
+  }
+}
+
+TEST(ServeLineTest, WhatTheEngineWouldRefuseIsRefused) {
+  const std::pair<std::string, std::string_view> cases[] = {
+      {absl::StrCat(kVllm, "--port 8000 gpu-memory-utilization 0.2"), "--port takes one value"},
+      {absl::StrCat(kVllm, "--trust-remote-code true"), "takes no value"},
+      {absl::StrCat(kVllm, "--port"), "needs a value"},
+      {absl::StrCat(kVllm, "--no-port 1"), "unknown flag"},
+      {absl::StrCat(kVllm, "--mem-fraction-static 0.5"), "SGLang's flag"},
+      {absl::StrCat(kVllm, "--quant_type int8"), "Petals's flag"},
+      {absl::StrCat(kVllm, "--engine sglang"), "the pasted command is vLLM's"},
+      {absl::StrCat(kSglang, "--max-model-len 4096"), "vLLM's flag"},
+      {absl::StrCat(kSglang, "--enable-prefix-caching"), "vLLM's flag"},
+      {absl::StrCat(kSglang, "--mem_fraction_static 0.5"), "spells --mem-fraction-static"},
+      {"qwen3-8b --gpu h100 --engine vllm --mem-fraction-static 0.5", "SGLang's flag"},
+      {"--gpu h100 VLLM_ATTENTION_BACKEND=X vllm serve qwen3-8b", "VLLM_ATTENTION_BACKEND"},
+      {"--gpu h100 CUDA_VISIBLE_DEVICES=0 vllm serve qwen3-8b -tp 2", "shows 1"},
+  };
+  for (const auto& [line, cause] : cases) {
+    EXPECT_THAT(Ask(line).status().message(), HasSubstr(cause)) << line;
+  }
+}
+
+TEST(ServeLineTest, TheLastOfTwoFlagsWins) {
+  const auto setting = [](std::string_view command, std::string_view flags, std::string_view key) {
+    return Json(absl::StrCat(command, flags)).at("settings").at(key);
+  };
+  EXPECT_EQ(setting(kVllm, "--no-enforce-eager --enforce-eager", "eager"), true);
+  EXPECT_EQ(setting(kVllm, "--enforce-eager --no-enforce-eager", "eager"), false);
+  EXPECT_EQ(setting(kSglang, "--context-length 8192 --context 4096", "context"), 4096);
+  EXPECT_EQ(setting(kSglang, "--context 4096 --context-length=8192", "context"), 8192);
+  EXPECT_OK(Ask(absl::StrCat(kVllm, "--no-enable-chunked-prefill --enable-chunked-prefill")));
+  EXPECT_FALSE(
+      Ask(absl::StrCat(kVllm, "--enable-chunked-prefill --no-enable-chunked-prefill")).ok());
+  EXPECT_EQ(setting(kSglang, "--disable-decode-cuda-graph", "eager"), false);
+}
+
+TEST(ServeLineTest, AQuotedLineIsSplitAsTheShellWould) {
+  ASSERT_OK_AND_ASSIGN(
+      const Answer answer,
+      AskWords(
+          {"--gpu=h100", "env A='b c' vllm serve qwen3-8b \\\r\n  --max-model-len \"8192\"\n"}));
+  EXPECT_EQ(answer.to_json().at("settings").at("context"), 8192);
+  EXPECT_EQ(answer.to_json().at("launch_environment").at("A"), "b c");
+  for (const std::string line :
+       {"vllm serve $(echo qwen3-8b)", "vllm serve qwen3-8b\n--max-model-len 8192"}) {
+    EXPECT_THAT(AskWords({"--gpu=h100", line}), IsBadInput("not one plain command"));
+  }
+}
+
+TEST(ServeLineTest, APetalsServerWithTooManyBlocksDoesNotFit) {
+  const int64_t most = Json(absl::StrCat(kPetals, "--port 1")).at("num_blocks").as_int64();
+  EXPECT_EQ(Json(absl::StrCat(kPetals, "--num_blocks ", most)).at("verdict"), "fits");
+  EXPECT_EQ(Json(absl::StrCat(kPetals, "--num_blocks ", most + 1)).at("verdict"), "no");
+}
+
+TEST(ServeLineTest, NoReportOrMessageHoldsAPlantedSecret) {
+  std::mt19937 random(12);
+  const std::vector<std::string> variables = {"", "HF_TOKEN=% ",
+                                              "VLLM_API_KEY=% AWS_SECRET_ACCESS_KEY=% ",
+                                              "HTTPS_PROXY=http://me:%@proxy.test "};
+  const std::vector<std::string> commands = {
+      "vllm serve qwen3-8b --api-key % %",
+      "vllm serve qwen3-8b --hf_token=%",
+      "vllm serve qwen3-8b --otlp-traces-endpoint https://me:%@trace.test",
+      "vllm serve qwen3-8b --tokenizer s3://models/t?X-Amz-Signature=%",
+      R"(vllm serve qwen3-8b --model-loader-extra-config {"s3_secret_access_key":"%"})",
+      "vllm serve qwen3-8b --model-loader-extra-config.s3_secret_access_key %",
+      "sglang serve --model-path qwen3-8b --admin-api-key %",
+      "python -m petals.cli.run_server llama-2-7b --token %"};
+  const std::vector<std::string> faults = {"",
+                                           "",
+                                           "",
+                                           "",
+                                           " --context 999k",
+                                           " --api-kye=%",
+                                           " --api-kye %",
+                                           " \u2013api-key %",
+                                           " --api-key\u00A0%",
+                                           " --port 1 %"};
+  int reports = 0;
+  for (int trial = 0; trial < 100; ++trial) {
+    const std::string secret = absl::StrCat("s", random(), "x");
+    const std::string line =
+        absl::StrReplaceAll(absl::StrCat("--gpu h100 ", Pick(random, variables),
+                                         Pick(random, commands), Pick(random, faults)),
+                            {{"%", secret}});
+    const absl::StatusOr<Answer> answer = Ask(line);
+    EXPECT_THAT(answer.status().message(), Not(HasSubstr(secret))) << line;
+    if (!answer.ok()) continue;
+    ++reports;
+    for (const OutputFormat format :
+         {OutputFormat::kText, OutputFormat::kMarkdown, OutputFormat::kHtml}) {
+      EXPECT_THAT(Render(*answer, format), AllOf(Not(HasSubstr(secret)), HasSubstr(":?}"))) << line;
+    }
+    EXPECT_THAT(std::string(answer->to_json().at("launch_line").as_string()), HasSubstr(secret));
+  }
+  EXPECT_GE(reports, 25);
+}
+
+TEST(ServeLineTest, ASecretsVariableIsNamedAfterItsFlag) {
+  ASSERT_OK_AND_ASSIGN(const Answer answer,
+                       Ask("--gpu h100 HF_TOKEN=a vllm serve qwen3-8b --api-key b c --hf-token=d"));
+  EXPECT_THAT(
+      Render(answer, OutputFormat::kText),
+      AllOf(
+          HasSubstr(R"(HF_TOKEN="${HF_TOKEN:?}" vllm serve)"),
+          HasSubstr(R"(--api-key "${API_KEY:?}" "${API_KEY_2:?}" --hf-token="${HF_TOKEN_2:?}")")));
+}
+
+}  // namespace
+}  // namespace blockfit
