@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "quant/base/cancellation.h"
 #include "quant/base/limits.h"
 
 namespace blockfit {
@@ -40,6 +41,7 @@ class Table {
     const std::span<Cell> after = Row(to);
     starts_.clear();
     size_t front = 0;
+    const bool cancelled = !CheckCancelled().ok();
     for (size_t extra = 0; extra < width_; ++extra) {
       if (depth > 0 || extra == 0) {
         while (starts_.size() > front && before[starts_.back()].score <= before[extra].score) {
@@ -51,6 +53,7 @@ class Table {
       if (depth + 1 == stages_ && extra + 1 < width_) continue;
 
       const auto stage_score = [&] {
+        if (cancelled) return 0.0;
         return score_(depth + static_cast<int64_t>(starts_[front]),
                       depth + 1 + static_cast<int64_t>(extra), card);
       };

@@ -17,6 +17,7 @@ namespace blockfit {
 // stage must never score higher for taking one more block.
 using StageScore = absl::FunctionRef<double(int64_t first_block, int64_t end_block, size_t card)>;
 
+// If the work is cancelled, this is some valid partition, and not the best.
 struct Partition {
   struct Stage {
     size_t card = 0;
@@ -25,6 +26,9 @@ struct Partition {
   std::vector<Stage> stages;
   double score = 0;  // Of the worst stage.
 };
+
+// One of the two functions below, with all but the score chosen.
+using Partitioner = absl::FunctionRef<Partition(StageScore)>;
 
 // The best partition that gives stage i to card i. Requires
 // 1 <= cards <= blocks. Scores about 2 x cards x (blocks - cards) stages.

@@ -4,23 +4,24 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
-#include <limits>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
 #include "planner/hardware/gpu.h"
 #include "planner/model/model.h"
 #include "planner/place/partition.h"
+#include "planner/place/shared_pool.h"
 #include "planner/plan/plan.h"
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
 #include "planner/plan/stage_costs.h"
+#include "quant/base/cancellation.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
@@ -29,9 +30,20 @@
 namespace blockfit {
 namespace {
 
-// Both are monotonic in the number of blocks, and they meet at zero.
-double Score(const StageCost& cost) {
-  return cost.pool_bytes < 0 ? static_cast<double>(cost.pool_bytes) : cost.concurrency;
+// A stage has the memory of its smallest GPU, and runs only the kernels that its oldest can.
+absl::StatusOr<Gpu> StageGpu(std::span<const Gpu> ranks) {
+  Gpu stage = std::ranges::min(ranks, {}, &Gpu::memory_bytes);
+  for (const Gpu& gpu : ranks) {
+    if (gpu.vendor != stage.vendor) {
+      return BadInput("one stage cannot span NVIDIA and AMD GPUs, as {} and {} are",
+                      GpuLabel(stage), GpuLabel(gpu));
+    }
+    if (gpu.compute_capability == 0) continue;
+    if (stage.compute_capability == 0 || gpu.compute_capability < stage.compute_capability) {
+      stage.compute_capability = gpu.compute_capability;
+    }
+  }
+  return stage;
 }
 
 absl::StatusOr<std::vector<Gpu>> StageGpus(std::span<const Gpu> gpus, int64_t tp) {
@@ -42,63 +54,9 @@ absl::StatusOr<std::vector<Gpu>> StageGpus(std::span<const Gpu> gpus, int64_t tp
   std::vector<Gpu> stages;
   const auto width = static_cast<size_t>(tp);
   for (size_t first = 0; first < gpus.size(); first += width) {
-    stages.push_back(std::ranges::min(gpus.subspan(first, width), {}, &Gpu::memory_bytes));
+    ASSIGN_OR_RETURN(stages.emplace_back(), StageGpu(gpus.subspan(first, width)));
   }
   return stages;
-}
-
-// Finds the best partition under any score. The score's cards are positions in one list of GPUs.
-using Partitioner = absl::FunctionRef<Partition(StageScore)>;
-
-// Where all stages get the least pool of any, no stage can be scored alone. So each round finds the
-// largest shared pool among the splits that could still win: those whose every stage would beat the
-// best split so far, if it had the last round's pool. Pools only fall from round to round.
-absl::StatusOr<Partition> SplitSharingPool(const StageCosts& costs, std::span<const Gpu> cards,
-                                           Partitioner partitioner, int64_t& steps) {
-  constexpr double kRuledOut = -std::numeric_limits<double>::infinity();
-  Partition best{.score = kRuledOut};
-  std::optional<int64_t> pool;
-  while (steps <= kMaxReorderSteps) {
-    Partition next = partitioner([&](int64_t first, int64_t end, size_t card) {
-      ++steps;
-      if (pool && costs.ConcurrencyIn(first, end, *pool) <= best.score) return kRuledOut;
-      return static_cast<double>(costs.Cost(first, end, cards[card]).pool_bytes);
-    });
-    if (next.score <= 0) return pool ? best : next;
-
-    pool = static_cast<int64_t>(next.score);
-    next.score = std::numeric_limits<double>::infinity();
-    int64_t first = 0;
-    for (const Partition::Stage& stage : next.stages) {
-      next.score = std::min(next.score, costs.ConcurrencyIn(first, first + stage.blocks, *pool));
-      first += stage.blocks;
-    }
-    if (next.score > best.score) best = std::move(next);
-  }
-  return Error(absl::StatusCode::kOutOfRange,
-               "finding SGLang's best split is past the limit of {} steps; use fewer stages, or "
-               "list them in the order to use",
-               FormatCount(kMaxReorderSteps));
-}
-
-// `steps` counts the work that has a limit.
-absl::StatusOr<Partition> Split(const StageCosts& costs, std::span<const Gpu> cards,
-                                Partitioner partitioner, int64_t& steps) {
-  if (costs.shares_least_pool()) return SplitSharingPool(costs, cards, partitioner, steps);
-  return partitioner([&](int64_t first, int64_t end, size_t card) {
-    return Score(costs.Cost(first, end, cards[card]));
-  });
-}
-
-// Here and in SplitInAnyOrder, the cards of the partition are positions in `request.stage_gpus`.
-
-absl::StatusOr<Partition> SplitInOrder(const Model& model, const PlanRequest& request) {
-  ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model, request));
-  const auto in_order = [&](StageScore score) {
-    return PartitionInOrder(costs.blocks(), request.stage_gpus.size(), score);
-  };
-  int64_t steps = 0;
-  return Split(costs, request.stage_gpus, in_order, steps);
 }
 
 // Equal GPUs are interchangeable, which is what makes all orders affordable.
@@ -112,16 +70,6 @@ struct Kinds {
       }
       ++counts[kind];
       of_stage.push_back(kind);
-    }
-  }
-
-  // Gives each stage of `partition` the earliest unused GPU of its kind.
-  void ToPositions(Partition& partition) const {
-    std::vector<size_t> next(gpus.size());
-    for (Partition::Stage& stage : partition.stages) {
-      size_t& position = next[stage.card];
-      while (of_stage[position] != stage.card) ++position;
-      stage.card = position++;
     }
   }
 
@@ -145,28 +93,137 @@ absl::Status CheckReorderWork(const Kinds& kinds, int64_t blocks) {
   return absl::OkStatus();
 }
 
-// Improves on `best`, the split for the order given, or keeps it.
-absl::StatusOr<Partition> SplitInAnyOrder(const Model& model, PlanRequest request, int64_t blocks,
-                                          Partition best) {
-  const Kinds kinds(request.stage_gpus);
-  RETURN_IF_ERROR(CheckReorderWork(kinds, blocks));
-  int64_t steps = 0;
-  for (size_t first = 0; first < kinds.gpus.size(); ++first) {
-    // The engine takes its batch limits from the first GPU.
-    std::iter_swap(request.stage_gpus.begin(),
-                   std::ranges::find(request.stage_gpus, kinds.gpus[first]));
-    ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model, request));
-    const auto any_order = [&](StageScore score) {
-      return PartitionInAnyOrder(blocks, kinds.counts, first, score);
+// Plans the splits that could be best, and keeps the one whose plan is.
+class Placer {
+ public:
+  // `request` has the stages' GPUs in the order given.
+  Placer(const Model& model, const PlanRequest& request)
+      : model_(model), request_(request), kinds_(request.stage_gpus) {}
+
+  absl::Status TryGivenOrder() {
+    ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model_, request_));
+    const auto in_order = [&](StageScore score) {
+      Partition partition = PartitionInOrder(costs.blocks(), kinds_.of_stage.size(),
+                                             [&](int64_t first, int64_t end, size_t stage) {
+                                               return score(first, end, kinds_.of_stage[stage]);
+                                             });
+      for (Partition::Stage& stage : partition.stages) stage.card = kinds_.of_stage[stage.card];
+      return partition;
     };
-    ASSIGN_OR_RETURN(Partition partition, Split(costs, kinds.gpus, any_order, steps));
-    if (partition.score > best.score) {
-      kinds.ToPositions(partition);
-      best = std::move(partition);
-    }
+    return Try(costs, in_order, /*reorder=*/false);
   }
-  return best;
-}
+
+  absl::Status TryEveryOrder(int64_t blocks) {
+    RETURN_IF_ERROR(CheckReorderWork(kinds_, blocks));
+    steps_ = 0;
+    PlanRequest request = request_;
+    for (size_t first = 0; first < kinds_.gpus.size(); ++first) {
+      // The engine takes its defaults, such as its limit on sequences, from the first GPU.
+      std::iter_swap(request.stage_gpus.begin(),
+                     std::ranges::find(request.stage_gpus, kinds_.gpus[first]));
+      ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model_, request));
+      const auto any_order = [&](StageScore score) {
+        return PartitionInAnyOrder(blocks, kinds_.counts, first, score);
+      };
+      RETURN_IF_ERROR(Try(costs, any_order, /*reorder=*/true));
+    }
+    return absl::OkStatus();
+  }
+
+  PlaceResult Finish() && {
+    if (!complete_) best_.plan.assumptions.emplace_back("Not every split was tried.");
+    return std::move(best_);
+  }
+
+ private:
+  // The roomiest split is the best if it fits. Where it does not, a wider band or a shortage at
+  // start-up is often the cause, and a split with a little less room may avoid that.
+  absl::Status Try(const StageCosts& costs, Partitioner partitioner, bool reorder) {
+    ASSIGN_OR_RETURN(const Partition roomiest, Roomiest(costs, partitioner));
+    ASSIGN_OR_RETURN(PlaceResult placed, PlanSplit(roomiest));
+    const Verdict verdict = placed.plan.verdict;
+    const int64_t users = placed.plan.users;
+    Offer(std::move(placed));
+    // Room is counted in the longest requests, so of a mix another split may serve more.
+    const bool hopeless = users < (request_.lengths.empty() ? request_.concurrency : 1);
+    if (verdict == Verdict::kFits || hopeless) return absl::OkStatus();
+
+    const std::optional<Partition> safer = costs.shares_least_pool()
+                                               ? SaferSharingPool(costs, roomiest, reorder)
+                                               : Safer(costs, partitioner, verdict);
+    if (!safer) return CheckCancelled();
+    ASSIGN_OR_RETURN(placed, PlanSplit(*safer));
+    Offer(std::move(placed));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Partition> Roomiest(const StageCosts& costs, Partitioner partitioner) {
+    if (costs.shares_least_pool()) {
+      return RoomiestSharingPool(costs, kinds_.gpus, partitioner, steps_);
+    }
+    return partitioner([&](int64_t first, int64_t end, size_t kind) {
+      // A stage with no room scores the bytes that it lacks, which are below zero.
+      const StageCost cost = costs.Cost(first, end, kinds_.gpus[kind]);
+      return cost.pool_bytes < 0 ? static_cast<double>(cost.pool_bytes) : cost.concurrency;
+    });
+  }
+
+  // The roomiest of the splits with the best verdict, if that is better than `known`.
+  std::optional<Partition> Safer(const StageCosts& costs, Partitioner partitioner,
+                                 Verdict known) const {
+    for (const Verdict wanted : {Verdict::kFits, Verdict::kTight}) {
+      if (wanted == known) break;
+      Partition partition = partitioner([&](int64_t first, int64_t end, size_t kind) {
+        const Assessment stage = costs.Assess({{StageRange{first, end, &kinds_.gpus[kind]}}});
+        return stage.verdict <= wanted ? stage.concurrency : -1;
+      });
+      if (partition.score >= 0) return partition;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Partition> SaferSharingPool(const StageCosts& costs, const Partition& roomiest,
+                                            bool reorder) {
+    FittingSplit found = FittingSharingPool(costs, kinds_.gpus, roomiest, reorder);
+    complete_ = complete_ && found.complete;
+    return std::move(found.partition);
+  }
+
+  // Gives each stage the earliest unused GPUs of its kind.
+  absl::StatusOr<PlaceResult> PlanSplit(const Partition& partition) const {
+    RETURN_IF_ERROR(CheckCancelled());
+    PlaceResult placed{.request = request_};
+    placed.request.stage_gpus.clear();
+    const int64_t tp = request_.tp.value_or(1);
+    std::vector<size_t> next(kinds_.gpus.size());
+    for (const auto& [kind, blocks] : partition.stages) {
+      while (kinds_.of_stage[next[kind]] != kind) ++next[kind];
+      const auto position = static_cast<int64_t>(next[kind]++);
+      placed.request.stage_gpus.push_back(kinds_.gpus[kind]);
+      placed.request.partition.push_back(blocks);
+      for (int64_t rank = 0; rank < tp; ++rank) placed.devices.push_back((position * tp) + rank);
+    }
+    ASSIGN_OR_RETURN(placed.plan, Plan(model_, placed.request));
+    return placed;
+  }
+
+  void Offer(PlaceResult placed) {
+    const auto rank = [](const PlanResult& plan) {
+      // With no room for a cache, the split that lacks least comes first.
+      const int64_t free = plan.ranks[static_cast<size_t>(plan.tightest_rank)].free_bytes;
+      return std::tuple(plan.verdict, -plan.users, -plan.max_concurrency,
+                        plan.max_concurrency > 0 ? 0 : -free);
+    };
+    if (best_.devices.empty() || rank(placed.plan) < rank(best_.plan)) best_ = std::move(placed);
+  }
+
+  const Model& model_;
+  const PlanRequest& request_;
+  const Kinds kinds_;
+  PlaceResult best_;
+  int64_t steps_ = 0;  // Of the work that has a limit.
+  bool complete_ = true;
+};
 
 }  // namespace
 
@@ -179,32 +236,21 @@ absl::StatusOr<PlaceResult> Place(const Model& model, const PlaceRequest& reques
   const int64_t tp = request.workload.tp.value_or(1);
   ASSIGN_OR_RETURN(const std::vector<Gpu> stages, StageGpus(request.gpus, tp));
   RETURN_IF_ERROR(CheckRanksBalance(request.workload.engine.kind, tp, request.gpus));
-  PlaceResult result{.request = request.workload};
-  PlanRequest& chosen = result.request;
-  chosen.stage_gpus = stages;
-  chosen.gpus = std::ssize(request.gpus);
-  chosen.tp = tp;
-  chosen.pp = std::ssize(stages);
-  chosen.partition.clear();
-  chosen.suggest = false;
+  PlanRequest given = request.workload;
+  given.stage_gpus = stages;
+  given.gpus = std::ssize(request.gpus);
+  given.tp = tp;
+  given.pp = std::ssize(stages);
+  given.partition.clear();
+  given.suggest = false;
   // This also refuses more stages than blocks.
-  ASSIGN_OR_RETURN(const PlanResult even, Plan(model, chosen));
-  result.even_max_concurrency = even.max_concurrency;
+  ASSIGN_OR_RETURN(const PlanResult even, Plan(model, given));
 
-  ASSIGN_OR_RETURN(Partition partition, SplitInOrder(model, chosen));
-  if (request.reorder) {
-    ASSIGN_OR_RETURN(partition, SplitInAnyOrder(model, chosen, even.ranks.back().end_block,
-                                                std::move(partition)));
-  }
-  chosen.stage_gpus.clear();
-  for (const auto& [position, blocks] : partition.stages) {
-    chosen.stage_gpus.push_back(stages[position]);
-    chosen.partition.push_back(blocks);
-    for (int64_t rank = 0; rank < tp; ++rank) {
-      result.devices.push_back((static_cast<int64_t>(position) * tp) + rank);
-    }
-  }
-  ASSIGN_OR_RETURN(result.plan, Plan(model, chosen));
+  Placer placer(model, given);
+  RETURN_IF_ERROR(placer.TryGivenOrder());
+  if (request.reorder) RETURN_IF_ERROR(placer.TryEveryOrder(even.ranks.back().end_block));
+  PlaceResult result = std::move(placer).Finish();
+  result.even_max_concurrency = even.max_concurrency;
   return result;
 }
 

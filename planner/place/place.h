@@ -34,8 +34,10 @@ struct PlaceResult {
   double even_max_concurrency = 0;
 };
 
-// No other split that gives every stage a block has a higher `max_concurrency`.
-// If none has room for a cache, this is the one that lacks the least memory.
+// Of the splits that give every stage a block, finds one that fits if any does, and among those the
+// one with the most users and then the highest `max_concurrency`. If none has room for a cache, it
+// is the one that lacks the least memory. Where the search for a fit stops at its limit, the plan's
+// assumptions say so.
 absl::StatusOr<PlaceResult> Place(const Model& model, const PlaceRequest& request);
 
 // Makes `launch` use these GPUs, in this order, numbered as nvidia-smi does.

@@ -54,6 +54,15 @@ class Judge {
 
   PlanResult Result() const;
 
+  Assessment Assess() const {
+    const double utilization = settings_.utilization;
+    const int64_t low = Users(RoomAt(utilization, BandEnd::kBad));
+    const int64_t high = Users(RoomAt(utilization, BandEnd::kGood));
+    return {.verdict = VerdictOf(low, high, WorstHazard(utilization)),
+            .has_room = low >= settings_.concurrency,
+            .concurrency = paging_.Requests(RoomAt(utilization, BandEnd::kMiddle), longest_)};
+  }
+
  private:
   // vLLM's page 0 stands for "no page".
   int64_t ReservedPages() const { return setup_.engine() == EngineKind::kVllm ? 1 : 0; }
@@ -90,6 +99,12 @@ class Judge {
     return static_cast<int64_t>(requests) * setup_.schedulers();
   }
   int64_t Users(const Room& room) const { return Users(room, mean_, longest_); }
+
+  Verdict VerdictOf(int64_t users_low, int64_t users_high,
+                    const std::optional<Hazard>& hazard) const {
+    if ((hazard && hazard->certain) || users_high < settings_.concurrency) return Verdict::kNo;
+    return hazard || users_low < settings_.concurrency ? Verdict::kTight : Verdict::kFits;
+  }
 
   bool NeedsPagePerSequence() const {
     return setup_.profile->needs_state_per_sequence && paging_.has_state() && !settings_.eager;
@@ -279,12 +294,7 @@ PlanResult Judge::Result() const {
                   .max_requests = static_cast<int64_t>(requests),
                   .groups = {paging_.groups().begin(), paging_.groups().end()}};
 
-  if (refused || result.users_high < settings_.concurrency) {
-    result.verdict = Verdict::kNo;
-  } else {
-    result.verdict =
-        hazard || result.users_low < settings_.concurrency ? Verdict::kTight : Verdict::kFits;
-  }
+  result.verdict = VerdictOf(result.users_low, result.users_high, hazard);
   result.binding = WhatBinds(room, result, hazard.has_value());
   if (hazard) result.warnings.push_back(Describe(*hazard));
   if (result.users == 0 && room.pages > 0 && setup_.engine() == EngineKind::kVllm) {
@@ -299,6 +309,10 @@ PlanResult Judge::Result() const {
 
 PlanResult JudgeCapacity(const Replica& replica, std::span<const Stage> stages) {
   return Judge(replica, stages).Result();
+}
+
+Assessment AssessCapacity(const Replica& replica, std::span<const Stage> stages) {
+  return Judge(replica, stages).Assess();
 }
 
 }  // namespace blockfit

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
+#include "planner/plan/capacity.h"
 #include "planner/plan/replica.h"
 #include "quant/base/errors.h"
 #include "quant/base/status_macros.h"
@@ -50,6 +52,15 @@ StageCost StageCosts::Cost(int64_t first_block, int64_t end_block, const Gpu& gp
           .band_bytes = replica.Band(stage, parts_->setup.settings.context),
           .page_bytes = stage.page_cost.page_bytes,
           .concurrency = concurrency};
+}
+
+Assessment StageCosts::Assess(std::span<const StageRange> ranges) const {
+  const Replica& replica = *parts_->replica;
+  absl::InlinedVector<Stage, 4> stages;
+  for (const auto& [first, end, gpu] : ranges)
+    stages.push_back(replica.PriceStage(first, end, *gpu));
+  replica.EqualizePools(stages);
+  return AssessCapacity(replica, stages);
 }
 
 bool StageCosts::shares_least_pool() const { return parts_->replica->SharesLeastPool(); }

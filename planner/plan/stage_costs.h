@@ -3,12 +3,13 @@
 
 #include <cstdint>
 #include <memory>
-#include <vector>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "planner/hardware/gpu.h"
 #include "planner/model/model.h"
 #include "planner/plan/request.h"
+#include "planner/plan/result.h"
 
 namespace blockfit {
 
@@ -30,6 +31,22 @@ struct StageCost {
   double concurrency = 0;
 };
 
+// Blocks [first_block, end_block) on one kind of GPU.
+struct StageRange {
+  int64_t first_block = 0;
+  int64_t end_block = 0;
+  const Gpu* gpu = nullptr;
+};
+
+// What a plan would say of some stages, if they were the only ones.
+struct Assessment {
+  Verdict verdict = Verdict::kNo;
+  // Whether the cache serves the users at the bad end of the band, even if the engine may fail to
+  // start. Neither this nor `concurrency` ever improves with a further stage.
+  bool has_room = false;
+  double concurrency = 0;
+};
+
 // Prices pipeline stages in constant time, with the code that Plan() uses.
 class StageCosts {
  public:
@@ -48,6 +65,8 @@ class StageCosts {
   // holds the embeddings, and the one that ends at blocks() the head and the
   // sampler. Requires 0 <= first_block < end_block <= blocks().
   StageCost Cost(int64_t first_block, int64_t end_block, const Gpu& gpu) const;
+
+  Assessment Assess(std::span<const StageRange> ranges) const;
 
   // Whether the engine gives every stage the least `pool_bytes` of any, as SGLang does. A stage's
   // own `concurrency` is then only an upper bound, and this gives the real figure.

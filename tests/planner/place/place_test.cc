@@ -4,10 +4,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <numeric>
 #include <random>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -62,16 +64,54 @@ Case RandomCase(uint32_t seed, uint32_t most_gpus) {
   return made;
 }
 
-// Plans every split in full.
-double BestByPlanning(const Case& given, const std::vector<Gpu>& order) {
-  PlanRequest request = given.request.workload;
-  request.stage_gpus = order;
-  double best = 0;
-  for (const std::vector<int64_t>& split : AllSplits(given.blocks, order.size())) {
-    request.partition = split;
-    best = std::max(best, Plan(given.model, request).value().max_concurrency);
+// The same, with settings under which the roomiest split often does not fit: users at the edge of
+// the band, a fixed cache, a mix of lengths, or a utilization that leaves little for start-up.
+Case HardCase(uint32_t seed, uint32_t most_gpus) {
+  Case made = RandomCase(seed, most_gpus);
+  std::mt19937 random(~seed);
+  PlanRequest& workload = made.request.workload;
+  workload.context = int64_t{512} << (random() % 5);
+  if (random() % 3 == 0) workload.utilization = 0.8 + 0.01 * static_cast<double>(random() % 19);
+  if (random() % 4 == 0) workload.lengths = {{256, 0.7}, {*workload.context, 0.3}};
+  if (random() % 4 == 0 && workload.engine.kind == EngineKind::kVllm) {
+    workload.cache_bytes = static_cast<int64_t>(1 + (random() % 4)) * kGiB;
   }
-  return best;
+  const int64_t sure = Place(made.model, made.request).value().plan.users_low;
+  workload.concurrency = std::max<int64_t>(1, sure + static_cast<int64_t>(random() % 3));
+  return made;
+}
+
+// What Place promises to make the most of.
+auto Merit(const PlanResult& plan) {
+  return std::tuple(plan.verdict == Verdict::kFits, plan.users, plan.max_concurrency);
+}
+
+// Every split of the orders that the request allows, planned in full.
+std::vector<PlanResult> AllPlans(const Case& given) {
+  PlanRequest request = given.request.workload;
+  std::vector<Gpu>& order = request.stage_gpus = given.request.gpus;
+  if (given.request.reorder) std::ranges::sort(order, {}, &Gpu::memory_bytes);
+  std::vector<PlanResult> plans;
+  do {
+    for (const std::vector<int64_t>& split : AllSplits(given.blocks, order.size())) {
+      request.partition = split;
+      plans.push_back(Plan(given.model, request).value());
+    }
+  } while (given.request.reorder &&
+           std::ranges::next_permutation(order, {}, &Gpu::memory_bytes).found);
+  return plans;
+}
+
+// No split with as good a verdict has more users or more room, and none fits unless this does.
+void ExpectBestOf(const std::vector<PlanResult>& plans, const PlanResult& chosen) {
+  for (const PlanResult& plan : plans) {
+    if (plan.verdict == Verdict::kFits) {
+      ASSERT_EQ(chosen.verdict, Verdict::kFits);
+    }
+    if (plan.verdict <= chosen.verdict && !plan.settings.mixed_lengths) {
+      ASSERT_GE(Merit(chosen), Merit(plan));
+    }
+  }
 }
 
 TEST(Place, EqualsBruteForce) {
@@ -80,34 +120,74 @@ TEST(Place, EqualsBruteForce) {
     SCOPED_TRACE(seed);
     const Case given = RandomCase(seed, 5);
     ASSERT_OK_AND_ASSIGN(const PlaceResult placed, Place(given.model, given.request));
-    EXPECT_EQ(placed.plan.max_concurrency, BestByPlanning(given, given.request.gpus));
+    ExpectBestOf(AllPlans(given), placed.plan);
     improved += placed.plan.max_concurrency > placed.even_max_concurrency ? 1 : 0;
   }
   EXPECT_GT(improved, 60);
 }
 
-TEST(Place, ReorderingEqualsBruteForce) {
-  for (uint32_t seed = 0; seed < 40; ++seed) {
+TEST(Place, FindsEverySplitThatPlanAccepts) {
+  // For each engine, the cases that only a split other than the roomiest fits.
+  std::map<EngineKind, int> rescued;
+  for (uint32_t seed = 0; seed < 600; ++seed) {
     SCOPED_TRACE(seed);
-    Case given = RandomCase(seed, 4);
+    const Case given = HardCase(seed, 4);
+    ASSERT_OK_AND_ASSIGN(const PlaceResult placed, Place(given.model, given.request));
+    const std::vector<PlanResult> plans = AllPlans(given);
+    ExpectBestOf(plans, placed.plan);
+    const PlanResult roomiest = std::ranges::max(plans, {}, &PlanResult::max_concurrency);
+    if (placed.plan.verdict == Verdict::kFits &&
+        placed.plan.max_concurrency < roomiest.max_concurrency) {
+      ++rescued[given.request.workload.engine.kind];
+    }
+  }
+  EXPECT_GT(rescued[EngineKind::kVllm], 0);
+  EXPECT_GT(rescued[EngineKind::kSglang], 0);
+}
+
+TEST(Place, ReorderingEqualsBruteForce) {
+  for (uint32_t seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(seed);
+    Case given = seed < 40 ? RandomCase(seed, 4) : HardCase(seed, 4);
     given.request.reorder = true;
     ASSERT_OK_AND_ASSIGN(const PlaceResult placed, Place(given.model, given.request));
-    std::vector<Gpu> order = given.request.gpus;
-    std::ranges::sort(order, {}, &Gpu::memory_bytes);
-    double best = BestByPlanning(given, order);
-    while (std::ranges::next_permutation(order, {}, &Gpu::memory_bytes).found) {
-      best = std::max(best, BestByPlanning(given, order));
-    }
-    EXPECT_EQ(placed.plan.max_concurrency, best);
+    ExpectBestOf(AllPlans(given), placed.plan);
 
-    std::vector<int64_t> positions(order.size());
+    std::vector<int64_t> positions(given.request.gpus.size());
     std::iota(positions.begin(), positions.end(), 0);
     ASSERT_TRUE(std::ranges::is_permutation(placed.devices, positions));
-    for (size_t stage = 0; stage < order.size(); ++stage) {
+    for (size_t stage = 0; stage < positions.size(); ++stage) {
       EXPECT_EQ(placed.request.stage_gpus[stage],
                 given.request.gpus[static_cast<size_t>(placed.devices[stage])]);
     }
   }
+}
+
+// Short requests make the engine's limit on sequences bind, which depends on the first card.
+TEST(Place, ReorderingNeverLosesUsers) {
+  constexpr std::array kCards = {"h100", "l40s", "l4", "a100-80gb", "h200", "rtx-4090"};
+  constexpr std::array kPresets = {"llama-3.1-8b", "qwen3-0.6b", "qwen3-32b", "gpt-oss-20b"};
+  std::mt19937 random(1);
+  int gains = 0;
+  for (size_t trial = 0; trial < 200; ++trial) {
+    SCOPED_TRACE(trial);
+    const Model model = PresetModel(kPresets[trial % kPresets.size()]);
+    PlaceRequest request{
+        .workload = {.engine = {random() % 3 == 0 ? EngineKind::kSglang : EngineKind::kVllm},
+                     .context = int64_t{512} << (random() % 5),
+                     .concurrency = int64_t{1} << (random() % 10)}};
+    request.gpus.resize(2 + (random() % 3));
+    for (Gpu& gpu : request.gpus) gpu = CatalogueGpu(kCards[random() % kCards.size()]);
+    ASSERT_OK_AND_ASSIGN(const PlaceResult given, Place(model, request));
+    request.reorder = true;
+    ASSERT_OK_AND_ASSIGN(const PlaceResult chosen, Place(model, request));
+    EXPECT_LE(chosen.plan.verdict, given.plan.verdict);
+    if (chosen.plan.verdict == given.plan.verdict) {
+      EXPECT_GE(chosen.plan.users, given.plan.users);
+    }
+    gains += chosen.plan.users > given.plan.users ? 1 : 0;
+  }
+  EXPECT_GT(gains, 20);
 }
 
 TEST(Place, GivesTheEnginesPartitionSetting) {
@@ -132,6 +212,15 @@ TEST(Place, AStageHasTheMemoryOfItsSmallestGpu) {
                              {.workload = {.tp = 2}, .gpus = {large, small, large, large}}));
   EXPECT_THAT(placed.request.stage_gpus, ElementsAre(small, large));
   EXPECT_THAT(placed.devices, ElementsAre(0, 1, 2, 3));
+}
+
+TEST(Place, AStageRunsOnlyWhatItsOldestGpuCan) {
+  PlaceRequest request{.workload = {.tp = 2},
+                       .gpus = {CatalogueGpu("rtx-3060-12gb"), CatalogueGpu("t4")}};
+  ASSERT_OK_AND_ASSIGN(const PlaceResult placed, Place(PresetModel("llama-3.2-1b"), request));
+  EXPECT_EQ(placed.plan.settings.dtype, Dtype::kFloat16);
+  request.gpus.back() = CatalogueGpu("mi300x");
+  EXPECT_THAT(Place(PresetModel("llama-3.2-1b"), request), IsBadInput("NVIDIA and AMD"));
 }
 
 TEST(Place, RefusesWhatItCannotDo) {
