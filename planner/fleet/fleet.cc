@@ -5,7 +5,11 @@
 #include <cstdint>
 #include <functional>
 #include <iterator>
+#include <limits>
 #include <map>
+#include <numeric>
+#include <ranges>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,12 +23,14 @@
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
 #include "planner/fleet/packer.h"
+#include "planner/fleet/ports.h"
 #include "planner/fleet/shapes.h"
 #include "planner/hardware/gpu.h"
 #include "planner/place/place.h"
 #include "planner/plan/plan.h"
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
+#include "quant/base/cancellation.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
@@ -36,6 +42,10 @@ namespace {
 
 // Each length of a pipeline over unequal GPUs costs a placement, and longer ones serve nobody well.
 constexpr size_t kMostMixedStages = 16;
+// A small fleet that falls short is packed again with its models in other orders: in every order if
+// it has up to four, and in fewer the more it has.
+constexpr size_t kMostOrders = 24;
+constexpr size_t kMostModelsRepacked = 256;
 
 template <typename Entry>
 absl::Status CheckNames(const std::vector<Entry>& entries, std::string_view what) {
@@ -65,7 +75,12 @@ absl::Status Check(const FleetRequest& request) {
   RETURN_IF_ERROR(CheckNames(request.nodes, "node"));
   RETURN_IF_ERROR(CheckNames(request.models, "model"));
   int64_t gpus = 0;
-  for (const FleetNode& node : request.nodes) gpus += std::ssize(node.gpus);
+  for (const FleetNode& node : request.nodes) {
+    gpus += std::ssize(node.gpus);
+    if (!node.devices.empty() && node.devices.size() != node.gpus.size()) {
+      return BadInput("'{}' must give a device number for each GPU", Abbreviate(node.name));
+    }
+  }
   RETURN_IF_ERROR(CheckFleetSize(gpus, std::ssize(request.models)));
   for (const FleetModel& model : request.models) {
     if (model.replicas < 1 || model.replicas > kMaxGpus) {
@@ -80,33 +95,50 @@ absl::Status Check(const FleetRequest& request) {
   return absl::OkStatus();
 }
 
+// Orders names as people number them: "node-2" comes before "node-10".
+auto NameOrder(std::string_view name) { return std::pair(name.size(), name); }
+
+// The kinds of GPU in the fleet, smallest first.
+absl::StatusOr<std::vector<GpuSupply>> GpuKinds(const FleetRequest& request) {
+  std::vector<GpuSupply> kinds;
+  for (const FleetNode& node : request.nodes) {
+    for (const Gpu& gpu : node.gpus) {
+      if (std::ranges::find(kinds, gpu, &GpuSupply::gpu) != kinds.end()) continue;
+      kinds.push_back({.gpu = gpu});
+      if (std::ssize(kinds) > kMaxFleetGpuKinds) {
+        return Error(absl::StatusCode::kOutOfRange, "a fleet is limited to {} kinds of GPU",
+                     kMaxFleetGpuKinds);
+      }
+    }
+  }
+  std::ranges::sort(kinds, {}, [](const GpuSupply& kind) {
+    const Gpu& gpu = kind.gpu;
+    return std::tie(gpu.memory_bytes, gpu.name, gpu.compute_capability, gpu.vendor,
+                    gpu.unified_memory, gpu.memory_inferred);
+  });
+  return kinds;
+}
+
+// Sorts kinds, nodes and models by what they are, and only then by name, so that the order of the
+// request decides nothing.
 class FleetBuilder {
  public:
-  explicit FleetBuilder(const FleetRequest& request)
-      : request_(request), placed_(request.models.size()) {}
+  FleetBuilder(const FleetRequest& request, std::vector<GpuSupply> kinds)
+      : request_(request), supplies_(std::move(kinds)) {}
 
   absl::StatusOr<FleetResult> Build() && {
-    for (size_t node = 0; node < request_.nodes.size(); ++node) RETURN_IF_ERROR(AddPools(node));
+    AddPools();
     for (const FleetModel& model : request_.models) {
+      RETURN_IF_ERROR(CheckCancelled());
       absl::StatusOr<ModelShapes> found = FindShapes(model, supplies_);
       RETURN_IF_ERROR(WithContext(Abbreviate(model.name), found.status()));
       demands_.push_back({.replicas = model.replicas, .shapes = std::move(found->shapes)});
       refusals_.push_back(std::move(found->refusals));
     }
-
-    const Packing packing = Pack(pools_, demands_);
-    RETURN_IF_ERROR(Adopt(packing));
-    for (size_t model = 0; model < request_.models.size(); ++model) {
-      while (Missing(model) > 0 && AddMixedReplica(model)) {
-      }
-    }
-    for (size_t model = 0; model < request_.models.size(); ++model) {
-      if (Missing(model) == 0) continue;
-      result_.shortfalls.push_back(
-          {.model = model, .replicas = Missing(model), .reason = Explain(model, packing)});
-    }
-    std::ranges::stable_sort(result_.replicas, {}, &FleetReplica::model);
-    return std::move(result_);
+    ASSIGN_OR_RETURN(FleetResult fleet, PackInBestOrder());
+    ListAsRequested(fleet);
+    RETURN_IF_ERROR(AssignPorts(request_, fleet));
+    return fleet;
   }
 
  private:
@@ -119,27 +151,115 @@ class FleetBuilder {
     });
   }
 
-  absl::Status AddPools(size_t node) {
-    std::map<size_t, std::vector<int64_t>> devices_by_kind;
-    int64_t device = 0;
-    for (const Gpu& gpu : request_.nodes[node].gpus) {
-      const auto kind = static_cast<size_t>(std::ranges::find(supplies_, gpu, &GpuSupply::gpu) -
-                                            supplies_.begin());
-      if (kind == supplies_.size()) supplies_.push_back({.gpu = gpu});
-      if (std::ssize(supplies_) > kMaxFleetGpuKinds) {
-        return Error(absl::StatusCode::kOutOfRange, "a fleet is limited to {} kinds of GPU",
-                     kMaxFleetGpuKinds);
+  void AddPools() {
+    // Of each node: the kind of each of its GPUs, its name, and its position in the request.
+    std::vector<std::tuple<std::vector<size_t>, std::pair<size_t, std::string_view>, size_t>> nodes;
+    for (const FleetNode& node : request_.nodes) {
+      std::vector<size_t> kinds;
+      kinds.reserve(node.gpus.size());
+      for (const Gpu& gpu : node.gpus) {
+        kinds.push_back(std::ranges::find(supplies_, gpu, &GpuSupply::gpu) - supplies_.begin());
       }
-      devices_by_kind[kind].push_back(device++);
+      nodes.emplace_back(std::move(kinds), NameOrder(node.name), nodes.size());
     }
-    for (auto& [kind, devices] : devices_by_kind) {
-      ++supplies_[kind].pools;
-      ++supplies_[kind].pools_by_size[std::ssize(devices)];
-      pools_.push_back({.kind = kind, .gpus = std::ssize(devices)});
-      result_.pools.push_back(
-          {.node = node, .gpu = supplies_[kind].gpu, .devices = std::move(devices)});
+    std::ranges::sort(nodes);
+    for (const auto& [kinds, name, node] : nodes) {
+      const std::vector<int64_t>& numbers = request_.nodes[node].devices;
+      std::map<size_t, std::vector<int64_t>> devices_by_kind;
+      for (size_t gpu = 0; gpu < kinds.size(); ++gpu) {
+        devices_by_kind[kinds[gpu]].push_back(numbers.empty() ? static_cast<int64_t>(gpu)
+                                                              : numbers[gpu]);
+      }
+      for (auto& [kind, devices] : devices_by_kind) {
+        ++supplies_[kind].pools;
+        ++supplies_[kind].pools_by_size[std::ssize(devices)];
+        gpus_ += std::ssize(devices);
+        pools_.push_back({.kind = kind, .gpus = std::ssize(devices)});
+        empty_.pools.push_back(
+            {.node = node, .gpu = supplies_[kind].gpu, .devices = std::move(devices)});
+      }
     }
-    return absl::OkStatus();
+  }
+
+  // Those whose smallest replica takes the most memory come first.
+  std::vector<size_t> ModelsByNeed() const {
+    std::vector<size_t> order(demands_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [this](size_t index) {
+      double least = std::numeric_limits<double>::infinity();
+      for (const ReplicaShape& shape : demands_[index].shapes)
+        least = std::min(least, shape.bytes());
+      const FleetModel& model = request_.models[index];
+      return std::tuple(-least, -model.workload.concurrency, -model.workload.context.value_or(0),
+                        -model.replicas, NameOrder(model.name));
+    });
+    return order;
+  }
+
+  // Which models end up on unequal GPUs, and on which, depends on who chooses first.
+  absl::StatusOr<FleetResult> PackInBestOrder() {
+    const std::vector<size_t> by_need = ModelsByNeed();
+    ASSIGN_OR_RETURN(const bool exhausted, PackInOrder(by_need));
+    FleetResult best = std::move(result_);
+    if (!exhausted || gpus_ > kMostGpusToExhaust) return best;
+
+    std::vector<size_t> ranks(by_need.size());  // An order, as positions in `by_need`.
+    std::iota(ranks.begin(), ranks.end(), 0);
+    std::set<std::vector<size_t>> tried = {ranks};
+    const size_t most_orders = std::min(kMostOrders, kMostModelsRepacked / by_need.size());
+    while (!best.shortfalls.empty() && tried.size() < most_orders) {
+      // The last model that fell short goes first or, if that was tried, any new order comes next.
+      const auto short_one = std::ranges::find_if(
+          ranks | std::views::reverse, [&](size_t rank) { return Missing(by_need[rank]) > 0; });
+      std::rotate(ranks.begin(), short_one.base() - 1, short_one.base());
+      for (size_t left = tried.size(); left > 0 && tried.contains(ranks); --left) {
+        std::ranges::next_permutation(ranks);
+      }
+      if (!tried.insert(ranks).second) break;
+
+      std::vector<size_t> order;
+      for (const size_t rank : ranks) order.push_back(by_need[rank]);
+      RETURN_IF_ERROR(PackInOrder(order).status());
+      if (result_.replicas.size() > best.replicas.size()) best = std::move(result_);
+    }
+    return best;
+  }
+
+  // Makes `result_` anew. Returns whether the packer proved that its shapes alone are not enough.
+  absl::StatusOr<bool> PackInOrder(std::span<const size_t> order) {
+    result_ = empty_;
+    placed_.assign(order.size(), 0);
+    std::vector<ReplicaDemand> demands;
+    for (const size_t model : order) demands.push_back(demands_[model]);
+    Packing packing = Pack(pools_, demands);
+    for (Packing::Replica& replica : packing.replicas) replica.demand = order[replica.demand];
+    RETURN_IF_ERROR(Adopt(packing));
+    for (const size_t model : order) {
+      do {
+        RETURN_IF_ERROR(CheckCancelled());
+      } while (Missing(model) > 0 && AddMixedReplica(model));
+    }
+    for (size_t model = 0; model < order.size(); ++model) {
+      if (Missing(model) == 0) continue;
+      result_.shortfalls.push_back(
+          {.model = model, .replicas = Missing(model), .reason = Explain(model, packing)});
+    }
+    return packing.proven_impossible;
+  }
+
+  // Puts the pools in the order of the request's nodes, and the replicas in that of its models.
+  static void ListAsRequested(FleetResult& fleet) {
+    const auto place = [](const FleetPool& pool) { return std::pair(pool.node, pool.devices[0]); };
+    std::vector<std::pair<size_t, int64_t>> places;
+    for (const FleetPool& pool : fleet.pools) places.push_back(place(pool));
+    std::ranges::sort(fleet.pools, {}, place);
+    for (FleetReplica& replica : fleet.replicas) {
+      for (FleetRank& rank : replica.ranks) {
+        rank.pool = std::ranges::lower_bound(fleet.pools, places[rank.pool], {}, place) -
+                    fleet.pools.begin();
+      }
+    }
+    std::ranges::stable_sort(fleet.replicas, {}, &FleetReplica::model);
   }
 
   void AddReplica(size_t model, size_t plan, std::span<const size_t> stage_pools) {
@@ -197,9 +317,15 @@ class FleetBuilder {
       if (model.workload.pp && std::cmp_not_equal(*model.workload.pp, stages)) continue;
       const auto pools = std::span(groups).first(stages);
       request.workload = ReplicaRequest(model, gpu, tp, std::ssize(pools), SpansNodes(pools));
+      Misfit tried = {index, SpansNodes(pools), {}};
+      for (const size_t pool : pools) std::get<2>(tried).push_back(pools_[pool].kind);
+      if (misfits_.contains(tried)) continue;
       absl::StatusOr<PlaceResult> placement = Place(model.model, request);
       if (!placement.ok()) break;
-      if (placement->plan.verdict != Verdict::kFits) continue;
+      if (placement->plan.verdict != Verdict::kFits) {
+        misfits_.insert(std::move(tried));
+        continue;
+      }
       result_.plans.push_back({index, std::move(placement->request), std::move(placement->plan)});
       AddReplica(index, result_.plans.size() - 1, pools);
       return true;
@@ -227,14 +353,21 @@ class FleetBuilder {
         packing.proven_impossible ? "" : "; not every arrangement was tried");
   }
 
+  // A model, whether its pipeline spans nodes, and the kind of each stage.
+  using Misfit = std::tuple<size_t, bool, std::vector<size_t>>;
+
   const FleetRequest& request_;
   std::vector<GpuSupply> supplies_;
-  std::vector<GpuPool> pools_;  // As `result_.pools`.
+  int64_t gpus_ = 0;
+  FleetResult empty_;           // The pools, with nothing on them.
+  std::vector<GpuPool> pools_;  // The same, for the packer.
+  std::set<Misfit> misfits_;    // So that other orders need not try these again.
   // One for each model.
   std::vector<ReplicaDemand> demands_;
   std::vector<std::vector<std::string>> refusals_;
-  std::vector<int64_t> placed_;
+  // The packing under way.
   FleetResult result_;
+  std::vector<int64_t> placed_;
 };
 
 }  // namespace
@@ -251,7 +384,8 @@ absl::Status CheckFleetSize(int64_t gpus, int64_t models) {
 
 absl::StatusOr<FleetResult> PackFleet(const FleetRequest& request) {
   RETURN_IF_ERROR(Check(request));
-  return FleetBuilder(request).Build();
+  ASSIGN_OR_RETURN(std::vector<GpuSupply> kinds, GpuKinds(request));
+  return FleetBuilder(request, std::move(kinds)).Build();
 }
 
 }  // namespace blockfit

@@ -20,6 +20,8 @@ namespace blockfit {
 struct FleetNode {
   std::string name;
   std::vector<Gpu> gpus;  // In nvidia-smi's order.
+  // nvidia-smi's number for each, if the node has other cards too. Empty means 0, 1 and so on.
+  std::vector<int64_t> devices;
 };
 
 struct FleetModel {
@@ -41,7 +43,7 @@ struct FleetRequest {
 struct FleetPool {
   size_t node = 0;
   Gpu gpu;
-  std::vector<int64_t> devices;  // Positions in the node's `gpus`. They are handed out in order.
+  std::vector<int64_t> devices;  // The node's numbers for them. They are handed out in order.
   int64_t used = 0;
 };
 
@@ -62,6 +64,12 @@ struct FleetReplica {
   int64_t index = 0;             // Among the model's replicas.
   size_t plan = 0;               // In FleetResult::plans.
   std::vector<FleetRank> ranks;  // Stage by stage.
+  // No other replica on the node has any of these. There is one to serve on or, across nodes, one
+  // for each stage. None if the model's own `--port` is not a number above 0.
+  std::vector<int64_t> ports;
+  // On the first rank's node, the first of a range in which the replica's processes find each
+  // other.
+  int64_t rendezvous_port = 0;
 };
 
 struct Shortfall {
@@ -78,7 +86,8 @@ struct FleetResult {
 };
 
 // A GPU holds one rank. A replica runs on one kind of GPU where it can; failing that, as a pipeline
-// over the unequal GPUs that are left. See packer.h for the method and its limits.
+// over the unequal GPUs that are left. The order of the nodes and models changes only the order
+// of the result's lists. See packer.h for the method and its limits.
 absl::StatusOr<FleetResult> PackFleet(const FleetRequest& request);
 
 // Refuses a fleet past the limits, so that a reader can stop before it has built one.

@@ -12,12 +12,12 @@
 #include <utility>
 #include <vector>
 
+#include "quant/base/cancellation.h"
+
 namespace blockfit {
 namespace {
 
 constexpr int kRoundsPerTaste = 8;
-// The exhaustive search recurses once for each group of GPUs.
-constexpr int64_t kMostGpusToExhaust = 512;
 constexpr int64_t kMostExhaustiveSteps = 200'000;
 
 // The free GPUs. Pools of one kind with equally many free are interchangeable.
@@ -82,9 +82,8 @@ std::vector<size_t> ShapeOrder(const ReplicaDemand& demand, Taste taste) {
   std::vector<size_t> order = Indices(demand.shapes.size());
   std::ranges::stable_sort(order, {}, [&](size_t index) {
     const ReplicaShape& shape = demand.shapes[index];
-    const double bytes =
-        static_cast<double>(shape.tp * shape.pp) * static_cast<double>(shape.gpu_bytes);
-    return std::tuple(taste == Taste::kSimple ? 0.0 : bytes, shape.pp, shape.tp, bytes);
+    return std::tuple(taste == Taste::kSimple ? 0.0 : shape.bytes(), shape.pp, shape.tp,
+                      shape.bytes());
   });
   return order;
 }
@@ -210,6 +209,7 @@ Packing Pack(std::span<const GpuPool> pools, std::span<const ReplicaDemand> dema
   for (const Taste taste : {Taste::kSimple, Taste::kFrugal}) {
     std::vector<size_t> order = first_order;
     for (int round = 0; round < kRoundsPerTaste; ++round) {
+      if (!CheckCancelled().ok()) return best;
       Packing packing = PackGreedily(empty, demands, taste, order);
       if (packing.complete) return packing;
       if (packing.replicas.size() > best.replicas.size()) best = std::move(packing);

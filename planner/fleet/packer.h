@@ -10,6 +10,9 @@
 
 namespace blockfit {
 
+// The largest fleet that gets the exhaustive search, which recurses once for each group of GPUs.
+inline constexpr int64_t kMostGpusToExhaust = 512;
+
 // The GPUs of one kind on one node.
 struct GpuPool {
   size_t kind = 0;
@@ -18,6 +21,9 @@ struct GpuPool {
 
 // One way to run a replica: `pp` groups of `tp` GPUs of one kind, each group within one pool.
 struct ReplicaShape {
+  // Of all its GPUs.
+  double bytes() const { return static_cast<double>(tp * pp) * static_cast<double>(gpu_bytes); }
+
   size_t kind = 0;
   int64_t tp = 1;
   int64_t pp = 1;

@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "planner/fleet/fleet.h"
+#include "planner/fleet/ports.h"
 #include "planner/hardware/gpu.h"
 #include "planner/place/place.h"
 #include "planner/plan/request.h"
@@ -26,10 +27,6 @@ namespace {
 
 // Ray allows 63 characters; the rest are kept for telling equal names apart.
 constexpr size_t kLabelStem = 56;
-// A replica's ports follow from the number of its first GPU. SGLang takes several after the second.
-constexpr int64_t kFirstServingPort = 8000;
-constexpr int64_t kFirstRendezvousPort = 20'000;
-constexpr int64_t kRendezvousPorts = 100;
 
 bool IsAlphanumeric(char c) { return absl::ascii_isalnum(static_cast<unsigned char>(c)); }
 
@@ -65,12 +62,6 @@ void SetFlag(std::string_view flag, std::string value, LaunchCommand& launch) {
   }
 }
 
-bool HasPort(const LaunchCommand& launch) {
-  return std::ranges::any_of(launch.arguments, [](std::string_view word) {
-    return word == "--port" || word.starts_with("--port=");
-  });
-}
-
 }  // namespace
 
 std::vector<std::string> RayPoolLabels(const FleetRequest& request, const FleetResult& fleet) {
@@ -99,16 +90,23 @@ std::vector<NodeCommand> ReplicaCommands(const FleetRequest& request, const Flee
                                          const FleetReplica& replica) {
   const PlanResult& plan = fleet.plans[replica.plan].plan;
   const auto node_of = [&fleet](const FleetRank& rank) { return fleet.pools[rank.pool].node; };
-  const auto command_for = [&](const FleetRank& first) {
-    NodeCommand command{.node = node_of(first), .launch = plan.launch};
-    if (!HasPort(plan.launch))
-      SetFlag("--port", absl::StrCat(kFirstServingPort + first.device), command.launch);
+  const auto tp = static_cast<size_t>(plan.settings.tp);
+  const auto command_for = [&](size_t stage) {
+    NodeCommand command{.node = node_of(replica.ranks[stage * tp]), .launch = plan.launch};
+    if (stage < replica.ports.size()) SetPort(replica.ports[stage], command.launch);
     return command;
   };
-  const FleetRank& lead = replica.ranks.front();
-  NodeCommand whole = command_for(lead);
+  const auto meet_at = [&replica](std::string_view host, LaunchCommand& launch) {
+    SetFlag("--dist-init-addr", absl::StrCat(host, ":", replica.rendezvous_port), launch);
+  };
+  NodeCommand whole = command_for(0);
   if (std::ranges::count(replica.ranks, whole.node, node_of) == std::ssize(replica.ranks)) {
     PinDevices(Devices(replica.ranks), whole.launch);
+    // Attention groups would otherwise take several ports at a fixed distance from the serving
+    // one, where those of neighbouring replicas overlap.
+    if (plan.settings.engine.kind == EngineKind::kSglang && plan.settings.dp_attention > 1) {
+      meet_at("127.0.0.1", whole.launch);
+    }
     return {std::move(whole)};
   }
   if (plan.settings.engine.kind == EngineKind::kVllm) {
@@ -121,16 +119,12 @@ std::vector<NodeCommand> ReplicaCommands(const FleetRequest& request, const Flee
 
   // SGLang wants equally many ranks on each of its nodes, so each stage is one.
   std::vector<NodeCommand> commands;
-  const auto tp = static_cast<size_t>(plan.settings.tp);
   for (size_t stage = 0; std::cmp_less(stage, plan.settings.pp); ++stage) {
     const auto ranks = std::span(replica.ranks).subspan(stage * tp, tp);
-    LaunchCommand& launch = commands.emplace_back(command_for(ranks.front())).launch;
+    LaunchCommand& launch = commands.emplace_back(command_for(stage)).launch;
     PinDevices(Devices(ranks), launch);
     SetFlag("--node-rank", absl::StrCat(stage), launch);
-    SetFlag("--dist-init-addr",
-            absl::StrCat(request.nodes[whole.node].name, ":",
-                         kFirstRendezvousPort + (kRendezvousPorts * lead.device)),
-            launch);
+    meet_at(request.nodes[whole.node].name, launch);
   }
   return commands;
 }

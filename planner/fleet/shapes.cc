@@ -14,6 +14,7 @@
 #include "fmt/format.h"
 #include "planner/fleet/fleet.h"
 #include "planner/fleet/packer.h"
+#include "planner/hardware/catalogue.h"
 #include "planner/hardware/gpu.h"
 #include "planner/plan/pipeline_bound.h"
 #include "planner/plan/plan.h"
@@ -116,7 +117,9 @@ int64_t GpuSupply::Groups(int64_t tp) const {
 }
 
 bool MayUse(const FleetModel& model, const Gpu& gpu) {
-  return model.allowed_gpus.empty() || std::ranges::count(model.allowed_gpus, gpu) > 0;
+  return model.allowed_gpus.empty() ||
+         std::ranges::any_of(model.allowed_gpus,
+                             [&gpu](const Gpu& named) { return IsSameCard(gpu, named); });
 }
 
 PlanRequest ReplicaRequest(const FleetModel& model, const Gpu& gpu, int64_t tp, int64_t pp,

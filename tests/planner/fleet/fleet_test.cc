@@ -1,14 +1,18 @@
 #include "planner/fleet/fleet.h"
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <random>
 #include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "planner/fleet/ray.h"
@@ -113,6 +117,105 @@ TEST(Fleet, SplitsOverUnequalGpusWhenNoKindIsEnough) {
   EXPECT_THAT(Commands(request, fleet, 0),
               ElementsAre(AllOf(HasSubstr("CUDA_VISIBLE_DEVICES=1,0 "),
                                 HasSubstr("VLLM_PP_LAYER_PARTITION="))));
+}
+
+// Every command and shortfall, by name and in no order.
+std::multiset<std::string> Outcome(const FleetRequest& request, const FleetResult& fleet) {
+  std::multiset<std::string> lines;
+  for (const FleetReplica& replica : fleet.replicas) {
+    for (const auto& [node, launch] : ReplicaCommands(request, fleet, replica)) {
+      lines.insert(absl::StrCat(request.models[replica.model].name, "/", replica.index, " on ",
+                                request.nodes[node].name, ": ", ShellLine(launch)));
+    }
+  }
+  for (const auto& [model, replicas, reason] : fleet.shortfalls) {
+    lines.insert(absl::StrCat(request.models[model].name, " lacks ", replicas, ": ", reason));
+  }
+  return lines;
+}
+
+FleetRequest RandomFleet(std::mt19937& random) {
+  constexpr std::array kCards = {"h100", "l40s", "l40", "l4", "l4", "rtx-4090"};
+  constexpr std::array kPresets = {"llama-3.1-8b", "qwen3-30b-a3b", "qwen3-32b"};
+  FleetRequest request;
+  for (size_t node = 0, nodes = 1 + (random() % 3); node < nodes; ++node) {
+    std::vector<std::string_view> cards;
+    for (int kind = 0; kind < 2; ++kind) {
+      const std::string_view card = kCards[random() % kCards.size()];
+      cards.insert(cards.end(), 1 + (random() % 3), card);
+    }
+    request.nodes.push_back(Node(absl::StrCat("node", node), cards));
+  }
+  for (size_t index = 0, models = 2 + (random() % 3); index < models; ++index) {
+    FleetModel& model = request.models.emplace_back(Serve(kPresets[random() % kPresets.size()], 1));
+    model.name = absl::StrCat("model", index);
+    model.replicas = static_cast<int64_t>(1 + (random() % 2));
+    model.workload.concurrency = int64_t{1} << (random() % 4);
+    if (random() % 3 == 0) model.workload.engine.kind = EngineKind::kSglang;
+    if (random() % 2 == 0) model.workload.launch_arguments = {"--port", "8001"};
+  }
+  return request;
+}
+
+TEST(Fleet, DoesNotDependOnTheOrderOfModelsOrNodes) {
+  int fitting = 0;
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    FleetRequest request = RandomFleet(random);
+    ASSERT_OK_AND_ASSIGN(const FleetResult fleet, PackFleet(request));
+    Audit(request, fleet);
+    fitting += fleet.shortfalls.empty() ? 1 : 0;
+    const std::multiset<std::string> expected = Outcome(request, fleet);
+    for (int shuffle = 0; shuffle < 2; ++shuffle) {
+      std::ranges::shuffle(request.models, random);
+      std::ranges::shuffle(request.nodes, random);
+      ASSERT_OK_AND_ASSIGN(const FleetResult again, PackFleet(request));
+      EXPECT_EQ(Outcome(request, again), expected);
+    }
+  }
+  EXPECT_THAT(fitting, AllOf(testing::Gt(10), testing::Lt(50)));
+}
+
+TEST(Fleet, LetsTheRightModelTakeTheUnequalGpus) {
+  // Only the small one fits on what the other leaves, whichever is listed or named first.
+  FleetRequest request{.nodes = {Node("a", {"l40s", "l4", "l4", "l4", "l4", "l4"})},
+                       .models = {Serve("qwen3-30b-a3b", 1, 1), Serve("qwen3-30b-a3b", 1, 4)}};
+  request.models[0].workload.context = 2048;
+  for (const char* name : {"a", "z"}) {
+    request.models[0].name = name;
+    ASSERT_OK_AND_ASSIGN(const FleetResult fleet, PackFleet(request));
+    EXPECT_THAT(fleet.shortfalls, IsEmpty());
+  }
+}
+
+TEST(Fleet, NoTwoReplicasOnANodeShareAPort) {
+  FleetRequest request{.nodes = {Node("a", {"h100", "h100", "h100", "h100"})},
+                       .models = {Serve("llama-3.1-8b", 2), Serve("qwen3-8b", 2)}};
+  const auto ports = [&request] {
+    const FleetResult fleet = PackFleet(request).value();
+    std::vector<std::string> last_words;
+    for (const FleetReplica& replica : fleet.replicas) {
+      last_words.push_back(ReplicaCommands(request, fleet, replica).at(0).launch.arguments.back());
+    }
+    return last_words;
+  };
+  request.models[1].workload.launch_arguments = {"--port", "8002"};
+  EXPECT_THAT(ports(), ElementsAre("8005", "8003", "8002", "8004"));
+  request.models[0].workload.launch_arguments = {"--port=8002"};
+  EXPECT_THAT(ports(), ElementsAre("--port=8004", "--port=8005", "8002", "8003"));
+  request.models[1].workload.launch_arguments = {"--port", "65535"};
+  EXPECT_THAT(PackFleet(request), IsBadInput("too few ports from 65535"));
+}
+
+TEST(Fleet, AttentionGroupsOfNeighboursMeetOnDifferentPorts) {
+  FleetRequest request{.nodes = {Node("a", {"h200", "h200", "h200", "h200"})},
+                       .models = {Serve("qwen3-30b-a3b", 2)}};
+  request.models[0].workload.engine.kind = EngineKind::kSglang;
+  request.models[0].workload.tp = request.models[0].workload.dp_attention = 2;
+  ASSERT_OK_AND_ASSIGN(const FleetResult fleet, PackFleet(request));
+  EXPECT_THAT(Commands(request, fleet, 0), ElementsAre(HasSubstr("addr 127.0.0.1:20000")));
+  EXPECT_THAT(Commands(request, fleet, 1), ElementsAre(HasSubstr("addr 127.0.0.1:20200")));
 }
 
 TEST(Fleet, NamesTheModelThatDoesNotFitAndWhy) {
