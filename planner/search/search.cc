@@ -19,6 +19,7 @@
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
 #include "planner/search/space.h"
+#include "quant/base/cancellation.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
@@ -149,6 +150,7 @@ absl::StatusOr<SearchResult> Search(const Model& model, const SearchRequest& req
   SearchResult result;
   std::vector<absl::Status> failures;
   for (const SearchCandidate& candidate : request.candidates) {
+    RETURN_IF_ERROR(CheckCancelled());
     const int64_t most = std::min(open.max_gpus, candidate.available.value_or(open.max_gpus));
     absl::StatusOr<std::optional<Deployment>> best = SmallestIn(model, requested, candidate, most);
     if (!best.ok()) {

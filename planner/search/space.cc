@@ -12,6 +12,7 @@
 #include "planner/plan/pipeline_bound.h"
 #include "planner/plan/plan.h"
 #include "planner/plan/result.h"
+#include "quant/base/cancellation.h"
 #include "quant/base/checked.h"
 #include "quant/base/status_macros.h"
 
@@ -45,6 +46,7 @@ class Finder {
     // What stops the first layout, such as a format that the GPU cannot run, stops them all.
     if (!layouts.empty()) RETURN_IF_ERROR(Try(layouts.front()));
     for (size_t next = 1; next < layouts.size(); ++next) {
+      RETURN_IF_ERROR(CheckCancelled());
       TryHopefuls(layouts[next].gpus() - 1);
       if (layouts[next].gpus() > max_gpus_) break;
       if (const int64_t users = MostUsers(layouts[next]); users > 0) {

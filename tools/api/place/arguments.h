@@ -8,17 +8,16 @@
 #include <string_view>
 #include <vector>
 
-#include "planner/hardware/gpu.h"
 #include "planner/plan/request.h"
 #include "quant/base/json.h"
-#include "tools/api/plan/options.h"
+#include "tools/api/plan/gpu_source.h"
 
 namespace blockfit {
 
 struct PlaceArguments {
   std::vector<std::string_view> given;  // The names of the options that were set.
   GpuSource catalogue;
-  std::vector<Gpu> gpus;
+  GpuList cards;
   PlanRequest workload;
 
   bool reorder = false;

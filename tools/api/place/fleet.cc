@@ -20,6 +20,7 @@
 #include "tools/api/plan/json.h"
 #include "tools/api/plan/report.h"
 #include "tools/api/search/chart.h"
+#include "tools/api/search/model_notes.h"
 
 namespace blockfit {
 namespace {
@@ -203,7 +204,7 @@ class FleetAnswer {
       for (const auto& [node, launch] : ReplicaCommands(request_, fleet_, replica)) {
         lines.push_back(
             Printable(fmt::format("# {}, on {}", NameOf(replica), request_.nodes[node].name)));
-        lines.push_back(ShellLine(launch));
+        lines.push_back(ShownLine(launch));
       }
     }
     document.Add(report::Heading{"Launch"});
@@ -213,7 +214,7 @@ class FleetAnswer {
     for (size_t pool = 0; pool < fleet_.pools.size(); ++pool) {
       if (fleet_.pools[pool].used == 0) continue;
       lines.push_back(Printable(absl::StrCat("# On ", NodeOf(pool))));
-      lines.push_back(ShellLine(RayStartCommand(fleet_.pools[pool], labels_[pool])));
+      lines.push_back(ShownLine(RayStartCommand(fleet_.pools[pool], labels_[pool])));
     }
     document.Add(report::Heading{"Ray"});
     document.Add(report::Paragraph{
@@ -231,14 +232,20 @@ class FleetAnswer {
 
 absl::StatusOr<Answer> AnswerFleet(const JsonNode& file, const PlaceArguments& arguments,
                                    Environment& environment) {
-  ASSIGN_OR_RETURN(FleetRequest request, ReadFleet(file, arguments.catalogue.catalogue(),
-                                                   arguments.workload, environment));
+  ASSIGN_OR_RETURN(FleetRequest request,
+                   ReadFleet(file, arguments.catalogue, arguments.workload, environment));
   absl::StatusOr<FleetResult> fleet = PackFleet(request);
   if (!fleet.ok()) return file.Locate(fleet.status());
+  std::vector<std::string> notes;
+  for (const FleetModel& model : request.models) {
+    for (const std::string& note : ModelNotes(model.model)) {
+      notes.push_back(absl::StrCat(model.name, ": ", note));
+    }
+  }
   const auto answer = std::make_shared<const FleetAnswer>(std::move(request), *std::move(fleet));
-  return Answer{.to_json = [answer] { return answer->Json(); },
-                .to_document = [answer] { return answer->Report(); },
-                .check_failure = answer->fits() ? "" : answer->Summary()};
+  return WithAssumptions(notes, {.to_json = [answer] { return answer->Json(); },
+                                 .to_document = [answer] { return answer->Report(); },
+                                 .check_failure = answer->fits() ? "" : answer->Summary()});
 }
 
 }  // namespace blockfit

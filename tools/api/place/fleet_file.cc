@@ -1,5 +1,6 @@
 #include "tools/api/place/fleet_file.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <iterator>
 #include <string>
@@ -27,28 +28,33 @@ absl::StatusOr<std::string> ReadName(const JsonNode& node) {
   return name;
 }
 
+absl::StatusOr<int64_t> ReadCopies(const JsonNode& node) {
+  return node.present() ? ReadInteger(node, 1, kMaxGpus) : 1;
+}
+
 // With a count, an entry stands for the nodes NAME-0, NAME-1 and so on.
-absl::StatusOr<std::vector<FleetNode>> ReadNodes(const JsonNode& list,
-                                                 const GpuCatalogue& catalogue) {
+absl::StatusOr<std::vector<FleetNode>> ReadNodes(const JsonNode& list, const GpuSource& source,
+                                                 const Environment& environment) {
   ASSIGN_OR_RETURN(const std::vector<JsonNode> entries, list.Items());
   std::vector<FleetNode> nodes;
   int64_t total = 0;
   for (const JsonNode& entry : entries) {
     RETURN_IF_ERROR(entry.CheckKeys({"name", "gpus", "count"}));
     ASSIGN_OR_RETURN(const std::string name, ReadName(entry["name"]));
-    ASSIGN_OR_RETURN(const std::vector<Gpu> gpus, ReadGpuList(entry["gpus"], catalogue));
-    ASSIGN_OR_RETURN(const int64_t count, entry["count"].IntOr(1, 1, kMaxGpus));
-    total += count * std::ssize(gpus);
+    ASSIGN_OR_RETURN(const GpuList cards, source.ReadList(entry["gpus"], environment));
+    ASSIGN_OR_RETURN(const int64_t count, ReadCopies(entry["count"]));
+    total += count * std::ssize(cards.gpus);
     if (const absl::Status size = CheckFleetSize(total, 0); !size.ok()) return entry.Locate(size);
     for (int64_t copy = 0; copy < count; ++copy) {
-      nodes.push_back(
-          {.name = entry["count"].present() ? absl::StrCat(name, "-", copy) : name, .gpus = gpus});
+      nodes.push_back({.name = entry["count"].present() ? absl::StrCat(name, "-", copy) : name,
+                       .gpus = cards.gpus,
+                       .devices = cards.devices});
     }
   }
   return nodes;
 }
 
-absl::StatusOr<FleetModel> ReadModel(const JsonNode& entry, const GpuCatalogue& catalogue,
+absl::StatusOr<FleetModel> ReadModel(const JsonNode& entry, const GpuSource& source,
                                      PlanRequest workload, Environment& environment) {
   const Options<PlanRequest> options =
       WorkloadOptionsWith({"tp", "pp", "expert_parallel", "dp_attention"});
@@ -67,11 +73,16 @@ absl::StatusOr<FleetModel> ReadModel(const JsonNode& entry, const GpuCatalogue& 
   if (entry["name"].present()) {
     ASSIGN_OR_RETURN(model.name, ReadName(entry["name"]));
   }
-  ASSIGN_OR_RETURN(model.replicas, entry["replicas"].IntOr(1, 1, kMaxGpus));
+  ASSIGN_OR_RETURN(model.replicas, ReadCopies(entry["replicas"]));
   if (entry["gpu"].present()) {
-    ASSIGN_OR_RETURN(const std::vector<GpuChoice> allowed, ReadGpuChoices(entry["gpu"], catalogue));
+    ASSIGN_OR_RETURN(const std::vector<GpuChoice> allowed,
+                     source.ReadChoices(entry["gpu"], environment));
+    ASSIGN_OR_RETURN(const std::vector<std::string> names, ReadStrings(entry["gpu"]));
+    const bool local = std::ranges::any_of(names, IsLocalGpuName);  // It comes with its counts.
     for (const auto& [gpu, count] : allowed) {
-      if (count) return entry["gpu"].Error("name the kinds of GPU here; tp and pp set how many");
+      if (count && !local) {
+        return entry["gpu"].Error("name the kinds of GPU here; tp and pp set how many");
+      }
       model.allowed_gpus.push_back(gpu);
     }
   }
@@ -80,17 +91,17 @@ absl::StatusOr<FleetModel> ReadModel(const JsonNode& entry, const GpuCatalogue& 
 
 }  // namespace
 
-absl::StatusOr<FleetRequest> ReadFleet(const JsonNode& file, const GpuCatalogue& catalogue,
+absl::StatusOr<FleetRequest> ReadFleet(const JsonNode& file, const GpuSource& source,
                                        const PlanRequest& defaults, Environment& environment) {
   RETURN_IF_ERROR(file.Version(1).status());
   RETURN_IF_ERROR(file.CheckKeys({"version", "nodes", "models"}));
   FleetRequest request;
-  ASSIGN_OR_RETURN(request.nodes, ReadNodes(file["nodes"], catalogue));
+  ASSIGN_OR_RETURN(request.nodes, ReadNodes(file["nodes"], source, environment));
   ASSIGN_OR_RETURN(const std::vector<JsonNode> entries, file["models"].Items());
   if (const absl::Status size = CheckFleetSize(0, std::ssize(entries)); !size.ok())
     return file["models"].Locate(size);
   for (const JsonNode& entry : entries) {
-    ASSIGN_OR_RETURN(FleetModel model, ReadModel(entry, catalogue, defaults, environment));
+    ASSIGN_OR_RETURN(FleetModel model, ReadModel(entry, source, defaults, environment));
     request.models.push_back(std::move(model));
   }
   return request;

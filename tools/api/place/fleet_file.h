@@ -5,15 +5,15 @@
 
 #include "absl/status/statusor.h"
 #include "planner/fleet/fleet.h"
-#include "planner/hardware/catalogue.h"
 #include "planner/plan/request.h"
 #include "quant/base/json.h"
 #include "tools/api/environment.h"
+#include "tools/api/plan/gpu_source.h"
 
 namespace blockfit {
 
 // Loads the file's models through `environment`. Each one's workload starts from `defaults`.
-absl::StatusOr<FleetRequest> ReadFleet(const JsonNode& file, const GpuCatalogue& catalogue,
+absl::StatusOr<FleetRequest> ReadFleet(const JsonNode& file, const GpuSource& source,
                                        const PlanRequest& defaults, Environment& environment);
 
 }  // namespace blockfit

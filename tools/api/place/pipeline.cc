@@ -1,6 +1,7 @@
 #include "tools/api/place/pipeline.h"
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -57,13 +58,13 @@ report::Document PipelineReport(const Model& model, const PlaceResult& result) {
   AddVerdict(plan, document);
   document.Add(report::Heading{"Stages"});
   document.Add(StageTable(result));
-  document.Add(
-      report::Paragraph{plan.max_concurrency > 0
-                            ? fmt::format("No split has room for more than these {:.2f} requests; "
-                                          "the engine's even split has room for {:.2f}.",
-                                          plan.max_concurrency, result.even_max_concurrency)
-                            : "No split leaves room for a cache. With --host-memory or --disk, "
-                              "blocks can spill from the GPUs."});
+  document.Add(report::Paragraph{
+      plan.max_concurrency > 0
+          ? fmt::format(
+                "This split has room for {:.2f} requests, and the engine's even split for {:.2f}.",
+                plan.max_concurrency, result.even_max_concurrency)
+          : "No split leaves room for a cache. With --host-memory or --disk, "
+            "blocks can spill from the GPUs."});
   AddMemory(plan, document);
   AddCapacityChart(
       plan, CapacityCurve(model, result.request).value_or(std::vector<CapacityPoint>()), document);
@@ -76,12 +77,17 @@ report::Document PipelineReport(const Model& model, const PlaceResult& result) {
 }  // namespace
 
 absl::StatusOr<Answer> AnswerPipeline(const Model& model, const PlaceArguments& arguments) {
-  if (arguments.gpus.empty()) return BadInput("say which GPUs, in order: --gpu rtx-4090,16GiB");
+  if (arguments.cards.gpus.empty())
+    return BadInput("say which GPUs, in order: --gpu rtx-4090,16GiB");
   ASSIGN_OR_RETURN(PlaceResult placed, Place(model, {.workload = arguments.workload,
-                                                     .gpus = arguments.gpus,
+                                                     .gpus = arguments.cards.gpus,
                                                      .reorder = arguments.reorder}));
   if (placed.plan.settings.nodes == 1) {
-    PinDevices(placed.devices, placed.plan.launch);
+    std::vector<int64_t> numbers;
+    for (const int64_t position : placed.devices) {
+      numbers.push_back(arguments.cards.devices[static_cast<size_t>(position)]);
+    }
+    PinDevices(numbers, placed.plan.launch);
     placed.plan.assumptions.emplace_back(
         "The GPUs were listed in nvidia-smi's order, and are on one node.");
   } else {

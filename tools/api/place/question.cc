@@ -19,6 +19,7 @@
 #include "tools/api/place/fleet.h"
 #include "tools/api/place/pipeline.h"
 #include "tools/api/place/swarm.h"
+#include "tools/api/search/model_notes.h"
 #include "tools/api/search/options.h"
 
 namespace blockfit {
@@ -36,9 +37,8 @@ Option<PlaceArguments> FileOption(std::string_view name, std::string_view help,
           }};
 }
 
-absl::Status ReadGpus(const JsonNode& value, Environment& /*environment*/,
-                      PlaceArguments& arguments) {
-  ASSIGN_OR_RETURN(arguments.gpus, ReadGpuList(value, arguments.catalogue.catalogue()));
+absl::Status ReadGpus(const JsonNode& value, Environment& environment, PlaceArguments& arguments) {
+  ASSIGN_OR_RETURN(arguments.cards, arguments.catalogue.ReadList(value, environment));
   return absl::OkStatus();
 }
 
@@ -51,7 +51,7 @@ Options<PlaceArguments> PlaceOptions() {
       {{{.name = "gpu",
          .type = kList,
          .value_name = "NAME,...",
-         .help = "The GPUs in order, such as rtx-4090,2xl4,16GiB",
+         .help = "The GPUs in order, such as rtx-4090,2xl4,16GiB, or local",
          .aliases = {"--gpus"}},
         ReadGpus},
        Bind({.name = "reorder", .type = kFlag, .help = "Choose the order of the GPUs too"},
@@ -101,7 +101,7 @@ absl::StatusOr<Answer> AnswerSpill(const Model& model, const PlaceArguments& arg
                        .disk_bytes = arguments.disk_bytes.value_or(0),
                        .concurrency = workload.concurrency,
                        .dtype = workload.dtype};
-  for (const Gpu& gpu : arguments.gpus) request.gpu_bytes.push_back(gpu.memory_bytes);
+  for (const Gpu& gpu : arguments.cards.gpus) request.gpu_bytes.push_back(gpu.memory_bytes);
   request.utilization = workload.utilization.value_or(request.utilization);
   request.context = workload.context.value_or(request.context);
   if (workload.quant == Quant::kInt8) {
@@ -114,9 +114,11 @@ absl::StatusOr<Answer> AnswerSpill(const Model& model, const PlaceArguments& arg
   }
   ASSIGN_OR_RETURN(SpillResult spilled, Spill(model, request));
   const auto result = std::make_shared<const SpillResult>(std::move(spilled));
-  return Answer{.to_json = [result] { return SpillToJson(*result); },
-                .to_document = [result, model] { return SpillReport(model.name(), *result); },
-                .check_failure = result->fits ? "" : result->reason};
+  return WithAssumptions(
+      ModelNotes(model),
+      {.to_json = [result] { return SpillToJson(*result); },
+       .to_document = [result, model] { return SpillReport(model.name(), *result); },
+       .check_failure = result->fits ? "" : result->reason});
 }
 
 absl::StatusOr<Answer> AnswerPlace(const Model* model, const PlaceArguments& arguments,

@@ -17,6 +17,7 @@
 #include "quant/base/units.h"
 #include "tools/api/plan/json.h"
 #include "tools/api/plan/report.h"
+#include "tools/api/search/model_notes.h"
 
 namespace blockfit {
 namespace {
@@ -30,7 +31,8 @@ struct Joining {
 };
 
 absl::StatusOr<PlanResult> PlanServer(const Model& model, const PlaceArguments& arguments) {
-  const auto [smallest, largest] = std::ranges::minmax(arguments.gpus, {}, &Gpu::memory_bytes);
+  const auto [smallest, largest] =
+      std::ranges::minmax(arguments.cards.gpus, {}, &Gpu::memory_bytes);
   if (2 * largest.memory_bytes > 3 * smallest.memory_bytes) {
     return BadInput(
         "Petals refuses GPUs whose memory differs by more than half; run a server on each");
@@ -38,7 +40,7 @@ absl::StatusOr<PlanResult> PlanServer(const Model& model, const PlaceArguments& 
   PlanRequest request = arguments.workload;
   request.engine.kind = EngineKind::kPetals;
   request.gpu = smallest;
-  request.tp = std::ssize(arguments.gpus);
+  request.tp = std::ssize(arguments.cards.gpus);
   return Plan(model, request);
 }
 
@@ -98,7 +100,7 @@ absl::StatusOr<Answer> AnswerSwarm(const Model& model, const PlaceArguments& arg
       arguments.workload.engine.kind != EngineKind::kPetals) {
     return BadInput("--swarm is for --engine petals");
   }
-  if (arguments.gpus.empty() == !arguments.num_blocks) {
+  if (arguments.cards.gpus.empty() == !arguments.num_blocks) {
     return BadInput(
         "give the server's --gpu, for as many blocks as Petals would take, or else --num-blocks");
   }
@@ -127,8 +129,9 @@ absl::StatusOr<Answer> AnswerSwarm(const Model& model, const PlaceArguments& arg
       flag[1] = joining->Indices();
     }
   }
-  return Answer{.to_json = [joining] { return SwarmJson(*joining); },
-                .to_document = [joining, model] { return SwarmReport(model, *joining); }};
+  const Answer answer{.to_json = [joining] { return SwarmJson(*joining); },
+                      .to_document = [joining, model] { return SwarmReport(model, *joining); }};
+  return joining->plan ? answer : WithAssumptions(ModelNotes(model), answer);
 }
 
 }  // namespace blockfit

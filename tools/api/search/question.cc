@@ -15,7 +15,8 @@
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/base/units.h"
-#include "tools/api/plan/options.h"
+#include "tools/api/plan/gpu_source.h"
+#include "tools/api/search/model_notes.h"
 #include "tools/api/search/options.h"
 #include "tools/api/search/report.h"
 
@@ -28,10 +29,10 @@ struct SearchArguments {
   bool named_gpus = false;
 };
 
-absl::Status ReadCandidates(const JsonNode& value, Environment& /*environment*/,
+absl::Status ReadCandidates(const JsonNode& value, Environment& environment,
                             SearchArguments& arguments) {
   ASSIGN_OR_RETURN(const std::vector<GpuChoice> choices,
-                   ReadGpuChoices(value, arguments.gpus.catalogue()));
+                   arguments.gpus.ReadChoices(value, environment));
   for (const auto& [gpu, count] : choices)
     arguments.request.candidates.push_back({.gpu = gpu, .available = count});
   arguments.named_gpus = true;
@@ -39,30 +40,34 @@ absl::Status ReadCandidates(const JsonNode& value, Environment& /*environment*/,
 }
 
 // "h100=2.49". Without --gpu, the GPUs that have a price are the ones to search.
-absl::Status AddPrice(std::string_view text, SearchArguments& arguments) {
+absl::Status AddPrice(std::string_view text, const Environment& environment,
+                      SearchArguments& arguments) {
   const std::vector<std::string_view> sides = absl::StrSplit(text, '=');
   if (sides.size() != 2) return BadInput("'{}' is not of the form h100=2.49", Abbreviate(text));
-  ASSIGN_OR_RETURN(const GpuChoice choice, ParseGpuChoice(sides[0], arguments.gpus.catalogue()));
-  if (choice.count)
+  ASSIGN_OR_RETURN(const std::vector<GpuChoice> kinds, arguments.gpus.Parse(sides[0], environment));
+  if (kinds.front().count && !IsLocalGpuName(sides[0]))
     return BadInput("'{}' has a count; give the price of one GPU", Abbreviate(text));
   ASSIGN_OR_RETURN(const double price, ParseNumber(absl::StripAsciiWhitespace(sides[1])));
   std::vector<SearchCandidate>& candidates = arguments.request.candidates;
-  if (const auto known = std::ranges::find(candidates, choice.gpu, &SearchCandidate::gpu);
-      known != candidates.end()) {
-    known->price = price;
-  } else if (!arguments.named_gpus) {
-    candidates.push_back({.gpu = choice.gpu, .price = price});
+  for (const auto& [gpu, count] : kinds) {
+    const auto known = std::ranges::find_if(
+        candidates, [&gpu](const SearchCandidate& other) { return IsSameCard(other.gpu, gpu); });
+    if (known != candidates.end()) {
+      known->price = price;
+    } else if (!arguments.named_gpus) {
+      candidates.push_back({.gpu = gpu, .price = price, .available = count});
+    }
   }
   return CheckCandidateCount(candidates.size());
 }
 
-absl::Status ReadPrices(const JsonNode& value, Environment& /*environment*/,
+absl::Status ReadPrices(const JsonNode& value, Environment& environment,
                         SearchArguments& arguments) {
   ASSIGN_OR_RETURN(const std::vector<std::string> items, ReadStrings(value));
   RETURN_IF_ERROR(CheckCandidateCount(arguments.request.candidates.size()));
   for (const std::string& item : items) {
     for (const std::string_view part : absl::StrSplit(item, ',', absl::SkipWhitespace())) {
-      if (const absl::Status status = AddPrice(part, arguments); !status.ok())
+      if (const absl::Status status = AddPrice(part, environment, arguments); !status.ok())
         return value.Locate(status);
     }
   }
@@ -77,7 +82,7 @@ Options<SearchArguments> SearchOptions() {
       {{.name = "gpu",
         .type = kList,
         .value_name = "NAME",
-        .help = "A card to try; 8xh100 tries at most 8. The whole catalogue by default"},
+        .help = "A card to try, or local; 8xh100 tries at most 8. The whole catalogue by default"},
        ReadCandidates});
   options.push_back({{.name = "price",
                       .type = kList,
@@ -110,9 +115,11 @@ absl::StatusOr<Answer> AnswerSearch(const Model* model, const SearchArguments& a
   }
   ASSIGN_OR_RETURN(SearchResult found, Search(*model, request));
   const auto result = std::make_shared<const SearchResult>(std::move(found));
-  return Answer{.to_json = [result] { return ToJson(*result); },
-                .to_document = [result, model = *model] { return SearchReport(model, *result); },
-                .check_failure = result->results.empty() ? Summary(*result) : ""};
+  const Answer answer{
+      .to_json = [result] { return ToJson(*result); },
+      .to_document = [result, model = *model] { return SearchReport(model, *result); },
+      .check_failure = result->results.empty() ? Summary(*result) : ""};
+  return result->results.empty() ? WithAssumptions(ModelNotes(*model), answer) : answer;
 }
 
 }  // namespace

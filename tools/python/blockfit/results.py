@@ -240,6 +240,7 @@ class SearchResult(Result):
     lossy: list[Deployment]
     excluded: list[Exclusion]
     best_plan: Plan | None
+    assumptions: list[str]  # Only where there are some, and no plan holds them.
 
 
 class Shortfall(Record):

@@ -1,4 +1,7 @@
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -134,6 +137,62 @@ TEST(PlaceQuestion, RefusesOptionsThatItsFormWouldIgnore) {
   EXPECT_THAT(Ask(PlaceQuestion(), R"({"gpu": "l4"})"), IsBadInput("give a MODEL"));
 }
 
+// The stand-in has the driver's name, so once it is loaded, `local` finds its two cards: an H200,
+// which CUDA lists first, and an RTX 4090, which nvidia-smi does.
+class LocalGpus : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(dlopen("tests/cuda/libfake_driver.so", RTLD_NOW), nullptr); }
+  void TearDown() override { unsetenv("CUDA_VISIBLE_DEVICES"); }  // NOLINT(concurrency-mt-unsafe)
+};
+
+TEST_F(LocalGpus, AreSearchedEachWithItsCount) {
+  ASSERT_OK_AND_ASSIGN(
+      const value json,
+      JsonOf(SearchQuestion(), R"({"model": "qwen3-32b", "gpu": "local", "price": "h200=4"})"));
+  EXPECT_EQ(json.at_pointer("/results/0/gpu"), "h200");
+  EXPECT_EQ(json.at_pointer("/results/0/price"), 4.0);
+  EXPECT_EQ(json.at_pointer("/excluded/0/reason"), "nothing fits within 1 GPU");
+  EXPECT_OK(Ask(SearchQuestion(), R"({"model": "qwen3-32b", "price": "local=1"})"));
+}
+
+TEST_F(LocalGpus, ArePinnedAsNvidiaSmiNumbersThem) {
+  constexpr std::string_view kRequest = R"({"model": "qwen3-32b", "gpu": "local"})";
+  ASSERT_OK_AND_ASSIGN(value json, JsonOf(PlaceQuestion(), kRequest));
+  EXPECT_EQ(json.at_pointer("/ranks/0/gpu"), "rtx-4090");
+  EXPECT_EQ(json.at_pointer("/launch_environment/CUDA_VISIBLE_DEVICES"), "0,1");
+  setenv("CUDA_VISIBLE_DEVICES", "5,2", 1);  // NOLINT(concurrency-mt-unsafe)
+  ASSERT_OK_AND_ASSIGN(json, JsonOf(PlaceQuestion(), kRequest));
+  EXPECT_EQ(json.at_pointer("/launch_environment/CUDA_VISIBLE_DEVICES"), "2,5");
+}
+
+TEST_F(LocalGpus, ServeInFleetsSwarmsAndSpills) {
+  constexpr std::string_view kLocalFleet = R"({"fleet": {"version": 1,
+      "nodes": [{"name": "here", "gpus": "local"}],
+      "models": [{"model": "qwen3-0.6b", "gpu": "h200"}, {"model": "llama-3.2-1b", "gpu": "local"}]}})";
+  ASSERT_OK_AND_ASSIGN(const value json, JsonOf(PlaceQuestion(), kLocalFleet));
+  EXPECT_EQ(json.at("verdict"), "fits");
+  EXPECT_EQ(json.at_pointer("/replicas/0/ranks/0/device"), 1);
+  EXPECT_THAT(Ask(PlaceQuestion(), kLocalFleet, SourcePolicy::Sealed()),
+              FailsWith(absl::StatusCode::kPermissionDenied, "nodes[0].gpus"));
+  EXPECT_THAT(
+      Ask(PlaceQuestion(), R"({"model": "llama-2-70b", "gpu": "local", "engine": "petals"})"),
+      IsBadInput("differs by more than half"));
+  EXPECT_OK(Ask(PlaceQuestion(), R"({"model": "llama-2-70b", "gpu": "local", "disk": "1TB"})"));
+}
+
+TEST(PlaceQuestion, AnAnswerWithoutAPlanStillNamesDefaultedDimensions) {
+  const std::string model = R"("model": {"model_type": "llama", "hidden_size": 4096})";
+  for (const auto& [question, request] :
+       {std::pair(SearchQuestion(), "{" + model + R"(, "gpu": "1x1GiB"})"),
+        std::pair(PlaceQuestion(), "{" + model + R"(, "engine": "petals", "num_blocks": 2})"),
+        std::pair(PlaceQuestion(), "{" + model + R"(, "disk": "1TB", "host_memory": "8GiB"})"),
+        std::pair(PlaceQuestion(), FleetWith(R"("model": "qwen3-8b", "gpu": "l4", "context": 4096)",
+                                             model + R"(, "name": "bare")"))}) {
+    ASSERT_OK_AND_ASSIGN(const value json, JsonOf(question, request));
+    EXPECT_THAT(ToJsonText(json.at("assumptions")), HasSubstr("num_hidden_layers"));
+  }
+}
+
 TEST(FleetFile, GivesRayPlacementGroupsAndCommands) {
   ASSERT_OK_AND_ASSIGN(const Answer answer, Ask(PlaceQuestion(), kFleet));
   const value json = answer.to_json();
@@ -158,7 +217,21 @@ TEST(FleetFile, ANameCannotLeaveItsShellComment) {
   }
 }
 
+TEST(FleetFile, ItsReportHidesSecretsThatItsJsonKeeps) {
+  ASSERT_OK_AND_ASSIGN(
+      const Answer answer,
+      Ask(PlaceQuestion(), FleetWith(R"("--port", "9")", R"("--api-key", "sk-PLANTED")")));
+  EXPECT_THAT(ToJsonText(value(answer.to_json()).at_pointer("/replicas/2/commands/0/launch")),
+              HasSubstr("sk-PLANTED"));
+  std::string shown;
+  for (const report::Element& element : answer.to_document().elements) {
+    if (const auto* code = std::get_if<report::Code>(&element)) shown += code->text;
+  }
+  EXPECT_THAT(shown, AllOf(HasSubstr("--api-key"), Not(HasSubstr("PLANTED"))));
+}
+
 TEST(FleetFile, NamesWhatIsWrong) {
+  EXPECT_THAT(Ask(PlaceQuestion(), FleetWith("4096", "\"32.000\"")), IsBadInput("ambiguous"));
   EXPECT_THAT(Ask(PlaceQuestion(), FleetWith("\"replicas\": 2", "\"replicas\": 3"))->check_failure,
               HasSubstr("'chat' lacks 1 of 3 replicas"));
   EXPECT_THAT(Ask(PlaceQuestion(), FleetWith("concurrency", "concurency")).status().message(),
