@@ -1,5 +1,7 @@
 #include "planner/source/hub_model.h"
 
+#include <algorithm>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +11,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -17,43 +21,78 @@
 #include "planner/source/hub/repository.h"
 #include "planner/source/hub/settings.h"
 #include "planner/source/model_files.h"
-#include "planner/source/source.h"
 #include "quant/base/errors.h"
 #include "quant/base/status_macros.h"
-#include "quant/file/byte_source.h"
-#include "quant/file/checkpoint.h"
 #include "quant/file/folder.h"
 #include "quant/file/shards.h"
 
 namespace blockfit {
 namespace {
 
-absl::StatusOr<std::optional<NamedText>> DownloadText(const HubRepository& repository,
-                                                      std::string_view file) {
+absl::StatusOr<std::optional<NamedText>> CachedOrDownloaded(const HubRepository& repository,
+                                                            std::string_view file) {
+  if (const Folder* snapshot = repository.snapshot()) {
+    ASSIGN_OR_RETURN(std::optional<NamedText> cached, ReadText(*snapshot, file));
+    if (cached) return cached;
+  }
   ASSIGN_OR_RETURN(std::optional<std::string> text, repository.Download(file));
   if (!text) return std::nullopt;
   return NamedText{absl::StrCat(repository.name(), "/", file), *std::move(text)};
 }
 
-absl::Status AddConfigs(const HubRepository& repository, ModelFiles& files) {
-  if (const Folder* snapshot = repository.snapshot()) {
-    ASSIGN_OR_RETURN(files.config, ReadText(*snapshot, kConfigName));
-    ASSIGN_OR_RETURN(files.quant_config, ReadQuantConfig(*snapshot));
-    if (files.config) return absl::OkStatus();
-  }
-  ASSIGN_OR_RETURN(files.config, DownloadText(repository, kConfigName));
-  if (files.config) {
-    ASSIGN_OR_RETURN(files.quant_config, DownloadText(repository, kModelOptConfigName));
-  }
-  return absl::OkStatus();
+bool IsGgufName(std::string_view file) { return absl::EndsWithIgnoreCase(file, ".gguf"); }
+
+// Whether the weights come only as GGUF files, whatever a config.json beside them may say.
+bool HasOnlyGguf(const HubRepository& repository) {
+  const std::vector<std::string> files = repository.List().value_or(std::vector<std::string>());
+  return std::ranges::any_of(files, IsGgufName) &&
+         std::ranges::none_of(files, [](std::string_view file) {
+           return file.ends_with(".safetensors") || file.starts_with("pytorch_model");
+         });
 }
 
-// Leaves `files` as it is if the folder has no checkpoint.
-absl::Status AddAnyCheckpoint(const Folder& folder, const std::string& choice, ModelFiles& files) {
-  if (IsCheckpointName(choice) && StaysInFolder(choice))
-    return AddCheckpoint(folder, choice, files);
-  ASSIGN_OR_RETURN(const std::optional<std::string> file, FindCheckpoint(folder, choice));
-  return file ? AddCheckpoint(folder, *file, files) : absl::OkStatus();
+// What an engine takes after the colon to choose this GGUF file: the "Q8_0" of "model-Q8_0.gguf".
+// Empty if no such part of the name tells it from the other files.
+std::string QuantTag(const HubRepository& repository, const std::string& file) {
+  const std::vector<std::string> parts = absl::StrSplit(file, absl::ByAnyChar("-./"));
+  for (const std::string& part : parts) {
+    const std::string upper = absl::AsciiStrToUpper(part);
+    const std::string_view letters =
+        std::string_view(upper).substr(0, upper.find_first_of("0123456789"));
+    const bool names_type =
+        letters.size() < upper.size() &&
+        absl::StrContains(" Q IQ TQ F BF MXFP ", absl::StrCat(" ", letters, " "));
+    if (names_type && FindCheckpoint(repository, part).value_or(std::nullopt) == file) return part;
+  }
+  return {};
+}
+
+// Reads the headers from the cache if it has every shard, since the weights can then be read too.
+// Leaves `files` as it is if the repository has no checkpoint.
+absl::Status AddHeaders(const HubRepository& repository, const std::string& choice,
+                        ModelFiles& files) {
+  const bool by_name = IsCheckpointName(choice) && StaysInFolder(choice);
+  ASSIGN_OR_RETURN(const std::optional<std::string> file,
+                   by_name ? std::optional(choice) : FindCheckpoint(repository, choice));
+  if (!file) return absl::OkStatus();
+  if (IsGgufName(*file)) {
+    std::string tag = by_name || choice.empty() ? QuantTag(repository, *file) : choice;
+    if (tag.empty()) tag = choice;
+    if (!tag.empty()) absl::StrAppend(&files.hub_id, ":", tag);
+  }
+  if (const Folder* snapshot = repository.snapshot()) {
+    const absl::Status cached = AddCheckpoint(*snapshot, *file, files);
+    if (!absl::IsNotFound(cached)) return cached;
+  }
+  return AddCheckpoint(repository, *file, files);
+}
+
+// Adds the headers of a safetensors checkpoint if the cache has all of it.
+absl::Status AddCachedHeaders(const Folder& snapshot, ModelFiles& files) {
+  const std::optional<std::string> file = FindCheckpoint(snapshot).value_or(std::nullopt);
+  if (!file || IsGgufName(*file)) return absl::OkStatus();
+  const absl::Status cached = AddCheckpoint(snapshot, *file, files);
+  return absl::IsNotFound(cached) ? absl::OkStatus() : cached;
 }
 
 // Whether headers might answer what the config could not.
@@ -62,13 +101,15 @@ bool NeedsHeaders(const absl::StatusOr<Model>& model) {
   return absl::IsNotFound(model.status()) || absl::IsUnimplemented(model.status());
 }
 
-absl::Status NothingToLoad(const HubRepository& repository, bool offline) {
+absl::Status NothingToLoad(const HubRepository& repository) {
   ASSIGN_OR_RETURN(const std::optional<NamedText> adapter,
                    ReadText(repository, kAdapterConfigName));
   if (adapter) RETURN_IF_ERROR(RefuseAdapter(*adapter));
   return Error(absl::StatusCode::kNotFound,
                "{}: config.json, safetensors and GGUF files not found {}", repository.name(),
-               offline ? "in the Hub cache, and HF_HUB_OFFLINE is set" : "on the Hub");
+               repository.offline()
+                   ? "in the Hub cache, and HF_HUB_OFFLINE is set or the Hub is out of reach"
+                   : "on the Hub");
 }
 
 // "owner/name/tree/REVISION" or "owner/name/blob/REVISION/FILE", as a browser shows them.
@@ -94,36 +135,34 @@ std::optional<HubName> ParseHubName(std::string_view text) {
     text = absl::StripSuffix(address.substr(0, address.find_first_of("?#")), "/");
     if (std::optional<HubName> name = ParseFileAddress(text)) return name;
   }
-  std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(':', 1));
-  if (!IsHubId(parts.first)) return std::nullopt;
-  return HubName{.id = std::move(parts.first), .choice = std::move(parts.second)};
+  const std::pair<std::string, std::string> chosen = absl::StrSplit(text, absl::MaxSplits(':', 1));
+  const std::pair<std::string, std::string> pinned =
+      absl::StrSplit(chosen.first, absl::MaxSplits('@', 1));
+  if (!IsHubId(pinned.first)) return std::nullopt;
+  return HubName{.id = pinned.first, .choice = chosen.second, .revision = pinned.second};
 }
 
-absl::StatusOr<Model> LoadHubModel(const HubName& name, const SourceOptions& options,
-                                   ModelFiles files) {
-  const HubSettings settings = HubSettings::FromEnvironment();
-  const std::string& revision = options.revision.empty() ? name.revision : options.revision;
+absl::StatusOr<Model> LoadHubModel(const HubName& name, bool headers, ModelFiles files) {
   ASSIGN_OR_RETURN(const std::unique_ptr<HubRepository> repository,
-                   HubRepository::Create(settings, name.id, revision));
+                   HubRepository::Create(HubSettings::FromEnvironment(), name.id, name.revision));
   files.hub_id = name.id;
-  if (const Folder* snapshot = repository->snapshot()) {
-    // The cache often has only some of a repository's files.
-    const absl::Status cached = AddAnyCheckpoint(*snapshot, name.choice, files);
-    if (!absl::IsNotFound(cached)) RETURN_IF_ERROR(cached);
-  }
-  if (files.checkpoint != nullptr && files.checkpoint->format == CheckpointFormat::kGguf) {
-    return AssembleModel(std::move(files));
-  }
-  RETURN_IF_ERROR(AddConfigs(*repository, files));
-  if (files.checkpoint != nullptr) return AssembleModel(std::move(files));
-
-  if (files.config && !options.headers && name.choice.empty()) {
+  RETURN_IF_ERROR(AddConfigs(std::bind_front(CachedOrDownloaded, std::cref(*repository)), files));
+  if (files.config && name.choice.empty() && !HasOnlyGguf(*repository)) {
+    if (const Folder* snapshot = repository->snapshot()) {
+      RETURN_IF_ERROR(AddCachedHeaders(*snapshot, files));
+    }
+    if (files.checkpoint != nullptr) return AssembleModel(std::move(files));
+    if (repository->offline() && !files.quant_config &&
+        !repository->Lacks(kQuantConfigNames.front())) {
+      files.notes.emplace_back(
+          "Only the cached config.json was read, since the Hub was not reached. Other files of the "
+          "repository may hold the model in a quantized format.");
+    }
     absl::StatusOr<Model> model = AssembleModel(files);
-    if (!NeedsHeaders(model)) return model;
+    if (!headers && !NeedsHeaders(model)) return model;
   }
-  RETURN_IF_ERROR(AddAnyCheckpoint(*repository, name.choice, files));
-  if (files.checkpoint == nullptr && !files.config)
-    return NothingToLoad(*repository, settings.offline);
+  RETURN_IF_ERROR(AddHeaders(*repository, name.choice, files));
+  if (files.checkpoint == nullptr && !files.config) return NothingToLoad(*repository);
   return AssembleModel(std::move(files));
 }
 

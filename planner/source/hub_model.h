@@ -9,23 +9,21 @@
 
 #include "absl/status/statusor.h"
 #include "planner/model/model.h"
-#include "planner/source/source.h"
 
 namespace blockfit {
 
 struct HubName {
   std::string id;
   std::string choice;    // Among several checkpoints: "Q4_K_M", or a file's name.
-  std::string revision;  // Where an address names one.
+  std::string revision;  // Empty if none is named.
 };
 
-// Reads "owner/name" or "owner/name:CHOICE", or the address of a model's page, config or
+// Reads "owner/name[@REVISION][:CHOICE]", or the address of a model's page, config or
 // checkpoint.
 std::optional<HubName> ParseHubName(std::string_view text);
 
-// `files` has what does not come from the repository.
-absl::StatusOr<Model> LoadHubModel(const HubName& name, const SourceOptions& options,
-                                   ModelFiles files);
+// `files` has what does not come from the repository. `headers` is as in SourceOptions.
+absl::StatusOr<Model> LoadHubModel(const HubName& name, bool headers, ModelFiles files);
 
 }  // namespace blockfit
 

@@ -27,18 +27,29 @@
 namespace blockfit {
 namespace {
 
-// The model that the metadata describes, provided that it has exactly the file's parameters.
-std::optional<Model> DescribedByMetadata(ModelFiles files) {
-  std::optional<std::string> config = ConfigFromGguf(*files.checkpoint);
-  if (!config) return std::nullopt;
-  files.config = {files.checkpoint->files.front(), *std::move(config)};
-  files.quant_config.reset();
-  absl::StatusOr<Model> model = Model::Create(std::move(files));
-  if (!model.ok() || !model->inventory().ok()) return std::nullopt;
+// Whether the model's config implies exactly the parameters that its checkpoint has.
+bool AgreesWithCheckpoint(const absl::StatusOr<Model>& model) {
+  if (!model.ok() || !model->inventory().ok()) return false;
   const absl::StatusOr<CheckpointTally> tally =
       TallyCheckpoint(*model->checkpoint(), {.inventory = *model->inventory()});
-  if (!tally.ok() || !tally->disagreements.empty()) return std::nullopt;
-  return *std::move(model);
+  return tally.ok() && tally->disagreements.empty();
+}
+
+// A config.json beside a GGUF file is often a stub that names only the family, or is that of the
+// unquantized model. So the file's metadata comes first, and neither counts unless it is right.
+absl::StatusOr<Model> AssembleGguf(ModelFiles files) {
+  std::optional<NamedText> metadata;
+  if (std::optional<std::string> text = ConfigFromGguf(*files.checkpoint)) {
+    metadata = {files.checkpoint->files.front(), *std::move(text)};
+  }
+  files.quant_config.reset();
+  for (const std::optional<NamedText>& config : {metadata, files.config}) {
+    files.config = config;
+    absl::StatusOr<Model> model = Model::Create(files);
+    if (AgreesWithCheckpoint(model)) return model;
+  }
+  files.config.reset();
+  return Model::Create(std::move(files));
 }
 
 }  // namespace
@@ -54,14 +65,13 @@ absl::StatusOr<std::optional<NamedText>> ReadText(const Folder& folder, std::str
   return NamedText{source->name(), std::move(text)};
 }
 
-absl::StatusOr<std::optional<NamedText>> ReadQuantConfig(const Folder& folder) {
-  // ModelOpt's, AutoGPTQ's and AutoAWQ's.
-  for (const std::string_view file :
-       {kModelOptConfigName, {"quantize_config.json"}, {"quant_config.json"}}) {
-    ASSIGN_OR_RETURN(std::optional<NamedText> text, ReadText(folder, file));
-    if (text) return text;
+absl::Status AddConfigs(TextReader read, ModelFiles& files) {
+  ASSIGN_OR_RETURN(files.config, read(kConfigName));
+  for (const std::string_view file : kQuantConfigNames) {
+    if (!files.config || files.quant_config) break;
+    ASSIGN_OR_RETURN(files.quant_config, read(file));
   }
-  return std::nullopt;
+  return absl::OkStatus();
 }
 
 absl::Status AddCheckpoint(const Folder& folder, std::string_view file, ModelFiles& files) {
@@ -86,7 +96,7 @@ absl::Status RefuseAdapter(const NamedText& config) {
 
 absl::StatusOr<Model> AssembleModel(ModelFiles files) {
   if (files.checkpoint != nullptr && files.checkpoint->format == CheckpointFormat::kGguf) {
-    if (std::optional<Model> model = DescribedByMetadata(files)) return *std::move(model);
+    return AssembleGguf(std::move(files));
   }
   if (files.config) RETURN_IF_ERROR(RefuseAdapter(*files.config));
   return Model::Create(std::move(files));

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,8 +25,8 @@
 #include "planner/spec/presets.h"
 #include "quant/base/errors.h"
 #include "quant/base/file.h"
-#include "quant/base/json.h"
 #include "quant/base/names.h"
+#include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/file/byte_source.h"
@@ -48,10 +49,7 @@ absl::Status Forbidden(std::string_view what) {
 // `folder` is a model's folder, and `file` its checkpoint, if it has one.
 absl::StatusOr<Model> LoadFromFolder(const Folder& folder, const std::optional<std::string>& file,
                                      ModelFiles files) {
-  ASSIGN_OR_RETURN(files.config, ReadText(folder, kConfigName));
-  if (files.config) {
-    ASSIGN_OR_RETURN(files.quant_config, ReadQuantConfig(folder));
-  }
+  RETURN_IF_ERROR(AddConfigs(std::bind_front(ReadText, std::cref(folder)), files));
   if (file ? file->starts_with("adapter_") : !files.config) {
     ASSIGN_OR_RETURN(const std::optional<NamedText> adapter, ReadText(folder, kAdapterConfigName));
     if (adapter) RETURN_IF_ERROR(RefuseAdapter(*adapter));
@@ -85,11 +83,9 @@ absl::StatusOr<Model> LoadFile(const fs::path& path, ModelFiles files) {
     return LoadFromFolder(*folder, name, std::move(files));
   }
   RETURN_IF_ERROR(RefuseStandIn(file->name(), start));
-  ASSIGN_OR_RETURN(files.config, ReadText(*folder, name));
   // Any other name may be one of many configs in a folder, and the side files another's.
-  if (name == kConfigName) {
-    ASSIGN_OR_RETURN(files.quant_config, ReadQuantConfig(*folder));
-  }
+  if (name == kConfigName) return LoadFromFolder(*folder, std::nullopt, std::move(files));
+  ASSIGN_OR_RETURN(files.config, ReadText(*folder, name));
   return AssembleModel(std::move(files));
 }
 
@@ -100,9 +96,9 @@ absl::StatusOr<Model> LoadText(std::string name, std::string text, ModelFiles fi
 }
 
 absl::StatusOr<Model> LoadPreset(const Preset& preset, ModelFiles files) {
-  ASSIGN_OR_RETURN(const JsonDocument config, JsonDocument::Parse(preset.config, "preset"));
-  ASSIGN_OR_RETURN(files.hub_id, config.root()["_name_or_path"].String());
-  return LoadText(std::string(preset.name), std::string(preset.config), std::move(files));
+  files.hub_id = HubIdOf(preset);
+  files.config = {std::string(preset.name), std::string(preset.config)};
+  return AssembleModel(std::move(files));
 }
 
 // Standard input, or a pipe such as the shell's <(...).
@@ -127,14 +123,15 @@ absl::Status UnknownModel(std::string_view model, const SourcePolicy& policy) {
         "mirror, set HF_ENDPOINT and give owner/name");
   }
   if (absl::StrContains(model, '/') || LooksLikeFileName(model)) {
-    return policy.local_files ? FileError(Printable(model), ENOENT) : Forbidden("a path");
+    return policy.local_files ? FileError(Printable(WithoutSecrets(model)), ENOENT)
+                              : Forbidden("a path");
   }
   std::vector<std::string_view> presets;
   for (const Preset& preset : Presets()) presets.push_back(preset.name);
   const std::optional<std::string_view> nearest = NearestName(model, presets);
   return Error(
-      absl::StatusCode::kNotFound, "unknown model '{}': not a preset{}{}; {}", Abbreviate(model),
-      policy.local_files ? ", nor a file or folder" : "",
+      absl::StatusCode::kNotFound, "unknown model '{}': not a preset{}{}; {}",
+      Abbreviate(WithoutSecrets(model)), policy.local_files ? ", nor a file or folder" : "",
       policy.hub ? ", nor a Hub id (owner/name)" : "",
       nearest ? fmt::format("did you mean '{}'?", *nearest) : "`blockfit list` shows the presets");
 }
@@ -145,14 +142,33 @@ fs::file_type TypeOf(std::string_view path, const SourcePolicy& policy) {
   return fs::status(path, ignored).type();
 }
 
-// A mistyped relative path looks like a Hub id, and the Hub's answer alone would mislead.
-absl::StatusOr<Model> LoadFromHub(std::string_view model, const HubName& hub,
-                                  const SourceOptions& options, ModelFiles files) {
-  absl::StatusOr<Model> loaded = LoadHubModel(hub, options, std::move(files));
+// The preset that stands in for a Hub model, unless more is asked for than a preset has.
+std::optional<Preset> PresetFor(const HubName& hub, const SourceOptions& options) {
+  const bool latest = hub.revision.empty() || hub.revision == "main";
+  return latest && hub.choice.empty() && !options.headers ? FindPresetByHubId(hub.id)
+                                                          : std::nullopt;
+}
+
+absl::StatusOr<Model> LoadFromHub(std::string_view model, HubName hub, const SourceOptions& options,
+                                  ModelFiles files) {
+  if (!options.revision.empty()) hub.revision = options.revision;
+  files.revision = hub.revision;
+  // An address may end in a token.
+  files.name = model.substr(0, model.find_first_of("?#"));
+  absl::StatusOr<Model> loaded = options.policy.hub ? LoadHubModel(hub, options.headers, files)
+                                                    : Forbidden("a Hub id or a path");
+  if (loaded.ok() || absl::IsInvalidArgument(loaded.status()) ||
+      absl::IsCancelled(loaded.status())) {
+    return loaded;
+  }
+  if (const std::optional<Preset> preset = PresetFor(hub, options)) {
+    return LoadPreset(*preset, std::move(files));
+  }
+  // A mistyped relative path looks like a Hub id, and the Hub's answer alone would mislead.
   const std::string_view owner = model.substr(0, model.find('/'));
-  if (loaded.ok() || TypeOf(owner, options.policy) != fs::file_type::directory) return loaded;
+  if (TypeOf(owner, options.policy) != fs::file_type::directory) return loaded;
   return Error(loaded.status().code(), "{} (taken for a Hub id, since ./{} does not exist)",
-               loaded.status().message(), Printable(model));
+               loaded.status().message(), Printable(files.name));
 }
 
 }  // namespace
@@ -171,9 +187,8 @@ absl::StatusOr<Model> LoadModel(std::string_view model, const SourceOptions& opt
   const fs::file_type type = text || preset ? fs::file_type::not_found : TypeOf(model, policy);
   const std::optional<HubName> hub =
       type == fs::file_type::not_found ? ParseHubName(model) : std::nullopt;
-  if (!text) files.name = model;
+  if (!text) files.name = preset ? preset->name : model;
   if (hub && !LooksLikeFileName(hub->id)) {
-    if (!policy.hub) return Forbidden("a Hub id or a path");
     return LoadFromHub(model, *hub, options, std::move(files));
   }
   if (!options.revision.empty())

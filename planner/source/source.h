@@ -40,7 +40,8 @@ struct SourceOptions {
 //   -                a config on standard input
 //   llama-3.1-70b    a preset, in any letter case
 //   PATH             a config file, or a checkpoint folder or file
-//   owner/name       a Hub id; `owner/name:Q4_K_M` chooses among GGUF files
+//   owner/name       a Hub id; `owner/name@v2:Q4_K_M` chooses a revision and a GGUF file
+// A preset answers for its own Hub id where the Hub is forbidden, out of reach or gated.
 // Only a checkpoint's headers are read. ReadTensorValues reads its weights.
 absl::StatusOr<Model> LoadModel(std::string_view model, const SourceOptions& options = {});
 

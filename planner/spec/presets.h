@@ -4,6 +4,7 @@
 #define BLOCKFIT_PLANNER_SPEC_PRESETS_H_
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,8 +18,12 @@ struct Preset {
 // Sorted by name.
 std::vector<Preset> Presets();
 
-// Takes any letter case.
+// These take any letter case.
 std::optional<Preset> FindPreset(std::string_view name);
+std::optional<Preset> FindPresetByHubId(std::string_view id);
+
+// "meta-llama/Llama-3.1-70B-Instruct".
+std::string HubIdOf(const Preset& preset);
 
 }  // namespace blockfit
 

@@ -20,8 +20,10 @@
 #include "fmt/format.h"
 #include "planner/source/hub/http.h"
 #include "planner/source/hub/settings.h"
+#include "quant/base/cancellation.h"
 #include "quant/base/errors.h"
 #include "quant/base/plugin.h"
+#include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/base/units.h"
@@ -45,7 +47,13 @@ std::string_view Origin(std::string_view url) {
 }
 
 // For messages: the rest of a URL can hold a password or a signature.
-std::string_view Host(std::string_view url) {
+std::string_view Host(const HubSettings& settings, std::string_view url) {
+  // A password with a slash in it would be taken for the host.
+  const size_t user_end = settings.endpoint.rfind('@');
+  if (user_end != std::string::npos && url.starts_with(settings.endpoint)) {
+    url.remove_prefix(user_end + 1);
+    return url.substr(0, url.find_first_of("/?#"));
+  }
   const std::string_view origin = Origin(url);
   return origin.substr(origin.find_last_of("/@") + 1);
 }
@@ -74,26 +82,26 @@ std::optional<int64_t> SecondsToWait(const HttpResponse& response) {
   return NumberAfter(Header(response, "retry-after"), "");
 }
 
-// Text from a server, which might echo the token.
+// Text from a server or from libcurl, which might echo the token or an address.
 std::string Quote(const HubSettings& settings, std::string_view text) {
-  return Printable(settings.token.empty() ? std::string(text)
-                                          : absl::StrReplaceAll(text, {{settings.token, "***"}}));
+  return Printable(WithoutSecrets(absl::StrReplaceAll(text, {{settings.token, "***"}})));
 }
 
 absl::StatusOr<HttpResponse> GetWithRetries(const HubSettings& settings,
                                             const HttpRequest& request) {
   ASSIGN_OR_RETURN(void* const get, LoadPlugin(kHttpPlugin, kHttpGetSymbol));
   for (int retry = 0;; ++retry) {
+    RETURN_IF_ERROR(CheckCancelled());
     HttpResponse response;
     reinterpret_cast<HttpGet*>(get)(request, response);
     if (response.outcome == Outcome::kTimedOut) {
       return Error(Code::kDeadlineExceeded,
                    "{} timed out after {} s; HF_HUB_DOWNLOAD_TIMEOUT sets that limit",
-                   Quote(settings, Host(request.url)), request.timeout_seconds);
+                   Quote(settings, Host(settings, request.url)), request.timeout_seconds);
     }
     if (response.outcome == Outcome::kFailed) {
-      return Error(Code::kUnavailable, "cannot reach {}: {}", Quote(settings, Host(request.url)),
-                   Quote(settings, response.error));
+      return Error(Code::kUnavailable, "cannot reach {}: {}",
+                   Quote(settings, Host(settings, request.url)), Quote(settings, response.error));
     }
     const bool passing = response.status == 408 || response.status == 429 || response.status >= 500;
     const int64_t wait = SecondsToWait(response).value_or(retry);
@@ -156,7 +164,7 @@ absl::StatusOr<std::optional<HttpResponse>> Fetch(const HubSettings& settings,
       // A mirror may pass a request on to the Hub itself, which then gives its reason.
       if (on_hub || !code.empty()) return Refusal(settings, response);
       return Error(Code::kUnavailable, "{}, where the Hub keeps the file, answered HTTP {}",
-                   Quote(settings, Host(request.url)), response.status);
+                   Quote(settings, Host(settings, request.url)), response.status);
     }
     if (absl::StartsWithIgnoreCase(request.url, "https:") &&
         !absl::StartsWithIgnoreCase(response.redirect, "https:")) {

@@ -124,7 +124,10 @@ void Get(const HttpRequest& request, HttpResponse& response) {
     Collect(kCurl.get(), response);
   } else {
     response.outcome = result == CURLE_OPERATION_TIMEDOUT ? Outcome::kTimedOut : Outcome::kFailed;
-    response.error = error[0] != '\0' ? error.data() : curl_easy_strerror(result);
+    // The details quote a malformed proxy address whole, with its password.
+    const bool detailed = error[0] != '\0' && !absl::StrContains(error.data(), "proxy syntax") &&
+                          !absl::StrContains(error.data(), '@');
+    response.error = detailed ? error.data() : curl_easy_strerror(result);
   }
   if (kCurl != nullptr) curl_easy_reset(kCurl.get());
 }

@@ -96,8 +96,20 @@ absl::StatusOr<std::unique_ptr<HubRepository>> HubRepository::Create(HubSettings
   if (!StaysInFolder(revision)) {
     return BadInput("revision '{}' is not a branch, tag or commit", Abbreviate(revision));
   }
-  return absl::WrapUnique(
-      new HubRepository(std::move(settings), std::move(id), std::move(revision)));
+  auto repository =
+      absl::WrapUnique(new HubRepository(std::move(settings), std::move(id), std::move(revision)));
+  if (!repository->offline()) repository->files_ = repository->FetchList();
+  const absl::Status listed = repository->files_.status();
+  if (repository->snapshot_ != nullptr) {
+    repository->settings_.offline = !listed.ok();
+  } else if (repository->offline()) {
+    return Error(absl::StatusCode::kNotFound,
+                 "{}: not in the Hub cache ({}), and HF_HUB_OFFLINE is set", repository->name(),
+                 repository->settings_.cache);
+  } else if (IsEnvironmentFailure(listed)) {
+    return listed;  // A refusal is left to the request for a file, which says more.
+  }
+  return repository;
 }
 
 HubRepository::HubRepository(HubSettings settings, std::string id, std::string revision)
@@ -122,13 +134,10 @@ std::string HubRepository::UrlPath(std::string_view file) const {
                       PercentEncode(file, "/"));
 }
 
-absl::StatusOr<bool> HubRepository::WorthAsking(std::string_view file) const {
+bool HubRepository::Lacks(std::string_view file) const {
+  if (files_.ok() && !files_->empty()) return !std::ranges::binary_search(*files_, file);
   std::error_code ignored;
-  if (!absent_files_.empty() && fs::exists(fs::path(absent_files_) / file, ignored)) return false;
-  if (!settings_.offline) return true;
-  if (snapshot_ != nullptr) return false;
-  return Error(absl::StatusCode::kNotFound,
-               "{}: not in the Hub cache ({}), and HF_HUB_OFFLINE is set", name(), settings_.cache);
+  return !absent_files_.empty() && fs::exists(fs::path(absent_files_) / file, ignored);
 }
 
 absl::StatusOr<std::unique_ptr<ByteSource>> HubRepository::Open(std::string_view file) const {
@@ -136,8 +145,7 @@ absl::StatusOr<std::unique_ptr<ByteSource>> HubRepository::Open(std::string_view
     ASSIGN_OR_RETURN(std::unique_ptr<ByteSource> cached, snapshot_->Open(file));
     if (cached != nullptr) return cached;
   }
-  ASSIGN_OR_RETURN(const bool ask, WorthAsking(file));
-  if (!ask) return nullptr;
+  if (offline() || Lacks(file)) return nullptr;
   absl::StatusOr<std::optional<HubBytes>> start =
       HubGetRange(settings_, UrlPath(file), 0, kFirstRangeBytes);
   RETURN_IF_ERROR(WithContext(name(), start.status()));
@@ -148,8 +156,7 @@ absl::StatusOr<std::unique_ptr<ByteSource>> HubRepository::Open(std::string_view
 }
 
 absl::StatusOr<std::optional<std::string>> HubRepository::Download(std::string_view file) const {
-  ASSIGN_OR_RETURN(const bool ask, WorthAsking(file));
-  if (!ask) return std::nullopt;
+  if (offline() || Lacks(file)) return std::nullopt;
   absl::StatusOr<std::optional<std::string>> text =
       HubGet(settings_, UrlPath(file), kMaxConfigBytes);
   RETURN_IF_ERROR(WithContext(name(), text.status()));
@@ -157,8 +164,11 @@ absl::StatusOr<std::optional<std::string>> HubRepository::Download(std::string_v
 }
 
 absl::StatusOr<std::vector<std::string>> HubRepository::List() const {
-  if (settings_.offline && snapshot_ != nullptr) return snapshot_->List();
-  RETURN_IF_ERROR(WorthAsking("*").status());
+  const bool listed = files_.ok() && !files_->empty();
+  return listed || snapshot_ == nullptr ? files_ : snapshot_->List();
+}
+
+absl::StatusOr<std::vector<std::string>> HubRepository::FetchList() const {
   const absl::StatusOr<std::optional<std::string>> text =
       HubGet(settings_, absl::StrCat("/api/models/", id_, "/revision/", PercentEncode(revision_)),
              kMaxConfigBytes);

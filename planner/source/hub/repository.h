@@ -21,7 +21,9 @@ bool IsHubId(std::string_view id);
 
 class HubRepository final : public Folder {
  public:
-  // Asks the network nothing yet. `id` satisfies IsHubId; an empty `revision` is "main".
+  // Asks the Hub which files there are, since the cache may hold any few of them. If the Hub does
+  // not answer, the cache stands in for it, as in huggingface_hub. `id` satisfies IsHubId; an empty
+  // `revision` is "main".
   static absl::StatusOr<std::unique_ptr<HubRepository>> Create(HubSettings settings, std::string id,
                                                                std::string revision);
 
@@ -38,18 +40,23 @@ class HubRepository final : public Folder {
 
   // The cache's folder for this revision, which may hold any of its files. Null if there is none.
   [[nodiscard]] const Folder* snapshot() const { return snapshot_.get(); }
+  // Whether the cache is all that can be read.
+  [[nodiscard]] bool offline() const { return settings_.offline; }
+  // Whether the Hub's list of files, or else the cache's record of it, rules out `file`.
+  [[nodiscard]] bool Lacks(std::string_view file) const;
 
  private:
   HubRepository(HubSettings settings, std::string id, std::string revision);
 
   [[nodiscard]] std::string UrlPath(std::string_view file) const;
-  // False if the cache has recorded that there is no such file. Fails in offline mode.
-  [[nodiscard]] absl::StatusOr<bool> WorthAsking(std::string_view file) const;
+  [[nodiscard]] absl::StatusOr<std::vector<std::string>> FetchList() const;
 
   HubSettings settings_;
   std::string id_;
   std::string revision_;
   std::unique_ptr<Folder> snapshot_;
+  // Sorted. Empty where a mirror offers no list.
+  absl::StatusOr<std::vector<std::string>> files_;
   std::string absent_files_;  // The cache's ".no_exist" folder for this revision.
 };
 

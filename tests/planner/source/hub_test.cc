@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "planner/inventory/inventory.h"
 #include "planner/model/model.h"
 #include "planner/source/source.h"
 #include "quant/file/checkpoint.h"
@@ -22,6 +23,7 @@ namespace blockfit {
 namespace {
 
 using ::testing::Each;
+using ::testing::ElementsAre;
 using ::testing::Field;
 using ::testing::HasSubstr;
 using ::testing::Not;
@@ -82,6 +84,14 @@ class Hub : public testing::Test {
   const std::string& Url() const { return server_->url(); }
   const std::filesystem::path& Home() const { return home_; }
 
+  // Makes these files of `folder` all that the cache has of org/m.
+  void Cache(const std::filesystem::path& folder, const std::vector<std::string>& files) const {
+    const std::filesystem::path root = home_ / "hub/models--org--m";
+    std::filesystem::remove_all(root);
+    Put(root / "refs/main", "abc");
+    for (const std::string& file : files) Put(root / "snapshots/abc" / file, Get(folder / file));
+  }
+
  private:
   std::filesystem::path home_ = NewFolder();
   std::unique_ptr<LoopbackServer> server_;
@@ -92,9 +102,9 @@ TEST_F(Hub, FetchesOnlyTheConfigsOfAKnownFamily) {
   ASSERT_OK_AND_ASSIGN(const Model model, LoadModel("org/moe", {.revision = "refs/pr/1"}));
   EXPECT_EQ(model.hub_id(), "org/moe");
   EXPECT_EQ(model.checkpoint(), nullptr);
-  EXPECT_THAT(Requests(), testing::ElementsAre(
-                              Field(&Request::target, "/org/moe/resolve/refs%2Fpr%2F1/config.json"),
-                              Field(&Request::target, HasSubstr("/hf_quant_config.json"))));
+  EXPECT_THAT(Requests(),
+              ElementsAre(Field(&Request::target, "/api/models/org/moe/revision/refs%2Fpr%2F1"),
+                          Field(&Request::target, "/org/moe/resolve/refs%2Fpr%2F1/config.json")));
   EXPECT_THAT(Requests(),
               Each(Field(&Request::head, HasSubstr("Authorization: Bearer hf_secret\r\n"))));
 }
@@ -111,6 +121,111 @@ TEST_F(Hub, FetchesHeadersForAnUnknownFamilyAndForGguf) {
   for (const char* name : {"org/tiny", "hf.co/org/tiny:q4_0"}) {
     ASSERT_OK_AND_ASSIGN(const Model gguf, LoadModel(name));
     EXPECT_EQ(std::ssize(gguf.checkpoint()->tensors), Expected("gguf", "tensors"));
+  }
+}
+
+TEST_F(Hub, APartialCacheHidesNoQuantization) {
+  for (const auto& [file, text] :
+       {std::pair("hf_quant_config.json", R"({"quantization": {"quant_algo": "FP8"}})"),
+        {"quantize_config.json", R"({"bits": 4, "group_size": 128})"},
+        {"quant_config.json", R"({"w_bit": 4, "q_group_size": 128, "zero_point": true})"}}) {
+    const std::filesystem::path folder = NewFolder();
+    Put(folder / "config.json", R"({"model_type": "llama"})");
+    Put(folder / file, text);
+    for (const bool listed : {true, false}) {
+      Serve([&](const Request& request) {
+        return listed || !request.target.starts_with("/api/") ? ServeFolder(folder, request)
+                                                              : Response{404};
+      });
+      for (const std::vector<std::string>& cached :
+           {std::vector<std::string>(), {"config.json"}, {file}, {"config.json", file}}) {
+        Cache(folder, cached);
+        ASSERT_OK_AND_ASSIGN(const Model model, LoadModel("org/m"));
+        EXPECT_TRUE(model.is_quantized()) << file << listed << cached.size();
+        EXPECT_THAT(model.inventory().value()->notes, Each(Not(HasSubstr("cached"))));
+      }
+    }
+    Cache(folder, {"config.json"});
+    Serve([](const Request&) { return Response{503, "Retry-After: 0\r\n"}; });
+    ASSERT_OK_AND_ASSIGN(const Model cut_off, LoadModel("org/m"));
+    EXPECT_THAT(cut_off.inventory().value()->notes, testing::Contains(HasSubstr("cached")));
+  }
+}
+
+TEST_F(Hub, AGgufFileOutranksAStubConfigWhateverIsCached) {
+  const std::filesystem::path folder = CopyOfFixture("gguf");
+  Put(folder / "config.json", R"({"model_type": "llama"})");
+  ServeFiles(folder);
+  std::vector<std::string> cached;
+  for (const char* next : {"config.json", "tiny-Q4_0-00001-of-00003.gguf",
+                           "tiny-Q4_0-00002-of-00003.gguf", "tiny-Q4_0-00003-of-00003.gguf", ""}) {
+    Cache(folder, cached);
+    for (const std::string& name : {std::string("org/m"), {"org/m:Q4_0"}, folder.string()}) {
+      ASSERT_OK_AND_ASSIGN(const Model model, LoadModel(name));
+      EXPECT_EQ(CountParameters(*model.inventory().value()), Expected("gguf", "parameters"));
+    }
+    cached.emplace_back(next);
+  }
+  EXPECT_TRUE(LoadModel("org/m")->checkpoint()->local);
+
+  // What happens to be cached does not choose among the repository's files.
+  Put(folder / "tiny-Q8_0.gguf", "");
+  EXPECT_THAT(LoadModel("org/m"), IsBadInput("holds 2 checkpoints"));
+}
+
+TEST_F(Hub, AModelKeepsItsRevisionAndTagHoweverTheyAreGiven) {
+  ServeFiles(Fixture("gguf"));
+  for (const auto& [name, option] :
+       {std::pair("org/m:Q4_0", "v2"),
+        {"org/m@v2:Q4_0", ""},
+        {"org/m@v1", "v2"},
+        {"https://huggingface.co/org/m/blob/v2/tiny-Q4_0-00001-of-00003.gguf?token=PLANTED", ""}}) {
+    ASSERT_OK_AND_ASSIGN(const Model model, LoadModel(name, {.revision = option}));
+    EXPECT_EQ(model.hub_id(), "org/m:Q4_0");
+    EXPECT_EQ(model.revision(), "v2");
+    EXPECT_THAT(model.name(), Not(HasSubstr("PLANTED")));
+  }
+  EXPECT_THAT(Requests(), Each(Field(&Request::target, HasSubstr("/v2"))));
+}
+
+TEST_F(Hub, APresetStandsInForItsGatedOrUnreachableRepository) {
+  const std::string id = "meta-llama/Llama-3.3-70B-Instruct";
+  Serve([](const Request&) { return Response{401, "X-Error-Code: GatedRepo\r\n"}; });
+  for (const char* offline : {"0", "1"}) {
+    SetVariable("HF_HUB_OFFLINE", offline);
+    ASSERT_OK_AND_ASSIGN(const Model model, LoadModel(id));
+    EXPECT_EQ(CountParameters(*model.inventory().value()), 70'553'706'496);
+    EXPECT_FALSE(LoadModel(id, {.revision = "v2"}).ok());
+    EXPECT_FALSE(LoadModel(id, {.headers = true}).ok());
+  }
+}
+
+TEST_F(Hub, NoMessageRepeatsASecretOfAnAddress) {
+  const auto expect_clean_failure = [](const std::string& name = "org/m") {
+    const absl::Status status = LoadModel(name).status();
+    EXPECT_FALSE(status.ok());
+    EXPECT_THAT(status.message(), Not(HasSubstr("PLANTED")));
+  };
+  for (const char* name : {"https://me:PLANTED@huggingface.co/org/m", "org/m?token=PLANTED",
+                           "s3://bucket/m?X-Amz-Signature=PLANTED"}) {
+    expect_clean_failure(name);
+  }
+  const LoopbackServer store([](const Request&) { return Response{403}; });
+  const std::string host = store.url().substr(std::string("http://").size());
+  const std::string address = "http://me:PLANTED@" + host + "/m?token=PLANTED";
+  for (const Response& response : {Response{302, "Location: " + address + "\r\n"},
+                                   Response{400, "X-Error-Message: see " + address + "\r\n"}}) {
+    Serve([&](const Request&) { return response; });
+    expect_clean_failure();
+  }
+  // A slash in the password makes the address malformed, and libcurl then quotes it.
+  for (const std::string user : {"me:PLANTED@", "me:PLANTED/PLANTED@"}) {
+    SetVariable("HF_ENDPOINT", absl::StrCat("http://", user, host));
+    expect_clean_failure();
+    SetVariable("HF_ENDPOINT", Url());
+    SetVariable("http_proxy", user + host);
+    expect_clean_failure();
+    ClearVariable("http_proxy");
   }
 }
 
@@ -135,7 +250,7 @@ TEST_F(Hub, TheTokenFollowsARedirectOnlyWithinTheHub) {
   });
   Serve([&](const Request& request) {
     if (request.target.starts_with("/back")) return ServeFolder(Fixture("moe"), request);
-    const std::string next = request.target.starts_with("/org") ? "/moved" : store.url();
+    const std::string next = request.target.starts_with("/moved") ? store.url() : "/moved";
     return Response{307, absl::StrCat("Location: ", next, request.target, "\r\n")};
   });
   Put(Home() / "token", "hf_saved\r\n");
@@ -196,7 +311,7 @@ TEST_F(Hub, TakesAnAddressFromTheBrowser) {
                                          {"/blob/refs%2Fpr%2F1/config.json", "refs%2Fpr%2F1"}}) {
     ServeFiles(Fixture("moe"));
     ASSERT_OK(LoadModel(absl::StrCat("https://huggingface.co/org/moe", ending)));
-    EXPECT_EQ(Requests()[0].target, absl::StrCat("/org/moe/resolve/", revision, "/config.json"));
+    EXPECT_EQ(Requests()[1].target, absl::StrCat("/org/moe/resolve/", revision, "/config.json"));
   }
   EXPECT_THAT(LoadModel("https://huggingface.co/org/moe/tree/main/other"),
               IsBadInput("not of a model"));
@@ -241,6 +356,8 @@ TEST_F(Hub, TheCacheComesFirstAndOfflineStaysOffline) {
   std::filesystem::remove(root / "snapshots/abc" / shard);
   ASSERT_OK_AND_ASSIGN(const Model partial, LoadModel("org/moe", {.revision = "abc"}));
   EXPECT_EQ(partial.checkpoint(), nullptr);
+  EXPECT_THAT(Requests(), Each(Field(&Request::target, HasSubstr("/api/"))));
+  ServeFiles(Fixture("moe"));
 
   SetVariable("HF_HUB_OFFLINE", "True");
   EXPECT_THAT(LoadModel("org/moe", {.revision = "v2"}),

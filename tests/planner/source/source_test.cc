@@ -6,12 +6,14 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "planner/checkpoint/tally.h"
 #include "planner/inventory/inventory.h"
 #include "planner/model/model.h"
+#include "planner/spec/presets.h"
 #include "quant/file/checkpoint.h"
 #include "tests/checkpoints/files.h"
 #include "tests/support/status.h"
@@ -76,6 +78,26 @@ TEST(LoadModel, ASealedPolicyAllowsOnlyPresetsAndText) {
   EXPECT_THAT(
       LoadModel("llama-3.1-8b", {.family_files = {"f.json"}, .policy = SourcePolicy::Sealed()}),
       FailsWith(Code::kPermissionDenied, "family file"));
+}
+
+TEST(LoadModel, EveryPresetAnswersForItsHubId) {
+  const SourceOptions sealed = {.policy = SourcePolicy::Sealed()};
+  for (const Preset& preset : Presets()) {
+    const std::string id = LoadModel(preset.name)->hub_id();
+    ASSERT_OK_AND_ASSIGN(const Model model, LoadModel(absl::AsciiStrToLower(id), sealed));
+    EXPECT_EQ(model.config()->text, preset.config);
+    EXPECT_EQ(model.hub_id(), id);
+    for (const char* other : {"@v2", ":Q8_0"}) {
+      EXPECT_THAT(LoadModel(id + other, sealed), FailsWith(Code::kPermissionDenied, "Hub id"));
+    }
+  }
+}
+
+TEST(LoadModel, AGgufFileIsNamedByItsPath) {
+  const fs::path file = Fixture("gguf/tiny-Q4_0-00001-of-00003.gguf");
+  ASSERT_OK_AND_ASSIGN(const Model model, Load(file));
+  EXPECT_EQ(model.name(), file);
+  EXPECT_EQ(model.hub_id(), "");
 }
 
 TEST(LoadModel, NamesWhatWasSavedInPlaceOfAModel) {
@@ -186,6 +208,8 @@ TEST(Tally, GgufMetadataGivesACacheOnlyIfItMatchesTheTensors) {
   const fs::path first = CopyOfFixture("gguf") / "tiny-Q4_0-00001-of-00003.gguf";
   Put(first, absl::StrReplaceAll(Get(first), {{"head_count_kv", "head_count_zz"}}));
   EXPECT_FALSE(Load(first).value().inventory().ok());
+  Put(first.parent_path() / "config.json", R"({"model_type": "llama"})");
+  EXPECT_FALSE(Load(first.parent_path()).value().inventory().ok());
   EXPECT_EQ(Tally(first)->weights.bytes, Expected("gguf", "bytes"));
 }
 
