@@ -46,6 +46,7 @@ class CommandWriter {
     const auto& variables = setup.request->launch_environment;
     command_.environment.insert(command_.environment.end(), variables.begin(), variables.end());
     Words(setup.request->launch_arguments);
+    if (!setup.model->revision().empty()) Flag("--revision", setup.model->revision());
     return std::move(command_);
   }
 

@@ -32,7 +32,6 @@ struct PlanArguments {
   std::string named_engine;  // Empty if the request leaves the engine to its flags.
   bool serve_line = false;
   std::string counted_card;  // The "h100-80gb" of --gpu 4xh100; empty if --gpu had no count.
-  std::string revision;      // The model's, for the launch command.
 };
 
 absl::Status ReadGpu(const JsonNode& value, Environment& environment, PlanArguments& arguments) {
@@ -111,7 +110,6 @@ Options<PlanArguments> PlanOptions() {
                     "all the GPUs; a pasted `vllm serve` implies it"},
            &PlanArguments::serve_line, ReadFlag));
   options.push_back(Bind({.name = "engine"}, &PlanArguments::named_engine, ReadString));
-  options.push_back(Bind({.name = "revision"}, &PlanArguments::revision, ReadString));
   options.push_back(Bind({.name = "engine_flags",
                           .type = kOtherFlags,
                           .value_name = "WORD",
@@ -216,10 +214,6 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
   RETURN_IF_ERROR(ApplyPastedFlags(arguments, model, request));
   if (arguments.overrides) {
     ASSIGN_OR_RETURN(model, WithOverrides(model, *arguments.overrides, request));
-  }
-  if (!arguments.revision.empty()) {
-    request.launch_arguments.insert(request.launch_arguments.end(),
-                                    {"--revision", arguments.revision});
   }
   const bool longest_context = request.context == kLongestContextThatFits;
   if (longest_context && !request.lengths.empty()) {

@@ -1,5 +1,7 @@
 // Pasted serve lines: read as the shell and the engine would, and printed without their secrets.
 
+#include <cstdlib>
+#include <filesystem>
 #include <random>
 #include <string>
 #include <string_view>
@@ -11,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "tests/checkpoints/files.h"
 #include "tests/support/status.h"
 #include "tests/tools/api/plan/ask.h"
 #include "tools/api/format.h"
@@ -106,6 +109,67 @@ TEST(ServeLineTest, APetalsServerWithTooManyBlocksDoesNotFit) {
   const int64_t most = Json(absl::StrCat(kPetals, "--port 1")).at("num_blocks").as_int64();
   EXPECT_EQ(Json(absl::StrCat(kPetals, "--num_blocks ", most)).at("verdict"), "fits");
   EXPECT_EQ(Json(absl::StrCat(kPetals, "--num_blocks ", most + 1)).at("verdict"), "no");
+}
+
+TEST(ServeLineTest, EveryLaunchLinePastesBackToTheSamePlan) {
+  std::mt19937 random(11);
+  const std::vector<std::vector<std::string>> settings = {
+      {"--context 4096", "--context auto"},
+      {"--tp 2", "--tp 4 --pp 4", "--pp 2", "--tp 4 --dp-attention 2", "--tp 16",
+       "--partition 20,12"},
+      {"--expert-parallel"},
+      {"--quant fp8", "--quant nf4", "--quant none"},
+      {"--kv-dtype fp8", "--kv-dtype fp8_e5m2", "--dtype float16"},
+      {"--utilization 0.8", "--cache-bytes 3GiB", "--cache-tokens 9000"},
+      {"--max-seqs 64", "--max-batched-tokens 4096", "--page-tokens 32"},
+      {"--eager", "--prefix-caching=false", "--prefix-caching"},
+      {"--port 8001", R"(--hf-overrides {"rope_theta":9})"},
+  };
+  absl::flat_hash_map<std::string, int> pasted;
+  for (int trial = 0; trial < 900; ++trial) {
+    const std::string engine =
+        Pick(random, {"vllm", "vllm@0.16", "vllm@0.32", "sglang", "sglang@0.5.9", "petals"});
+    std::vector<std::string> outside = {"--gpu", Pick(random, {"h100", "l40s"}), "--engine", engine,
+                                        "--suggest=false"};
+    std::string flags =
+        Pick(random, {"llama-2-7b", "mixtral-8x7b", "qwen3-next-80b-a3b", "gpt-oss-20b"});
+    for (const auto& choices : settings) {
+      if (random() % 3 == 0) flags += " " + Pick(random, choices);
+    }
+    const absl::StatusOr<Answer> first = Ask(absl::StrCat(flags, " ", absl::StrJoin(outside, " ")));
+    if (!first.ok()) continue;
+    const boost::json::object plan = first->to_json();
+    const std::string line(plan.at("launch_line").as_string());
+    if (absl::StrContains(line, " MODEL")) continue;  // It stands for another checkpoint.
+    outside.push_back(line);
+    const absl::StatusOr<Answer> second = AskWords(outside);
+    ASSERT_OK(second) << line;
+    const boost::json::object again = second->to_json();
+    for (const char* key : {"summary", "max_concurrency", "ranks", "cache", "launch_line"}) {
+      ASSERT_EQ(again.at(key), plan.at(key)) << flags << "\n" << line;
+    }
+    ++pasted[engine];
+  }
+  ASSERT_EQ(pasted.size(), 6);
+  for (const auto& [engine, count] : pasted) EXPECT_GE(count, 10) << engine;
+}
+
+TEST(ServeLineTest, ALaunchLineKeepsTheRevisionAndTagOfAHubModel) {
+  const std::filesystem::path cache = NewFolder();
+  std::filesystem::create_directories(cache / "models--org--m/snapshots");
+  std::filesystem::rename(CopyOfFixture("gguf"), cache / "models--org--m/snapshots/v1");
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread.
+  setenv("HF_HUB_CACHE", cache.c_str(), 1);
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  // NOLINTEND(concurrency-mt-unsafe)
+  for (const std::string model : {"org/m:Q4_0 --revision v1", "org/m@v1:Q4_0",
+                                  "hf.co/org/m/blob/v1/tiny-Q4_0-00001-of-00003.gguf"}) {
+    ASSERT_OK_AND_ASSIGN(const Answer first, Ask(model + " --gpu h100", {}));
+    const std::string line(first.to_json().at("launch_line").as_string());
+    EXPECT_THAT(line, AllOf(HasSubstr("serve org/m:Q4_0 "), HasSubstr(" --revision v1")));
+    ASSERT_OK_AND_ASSIGN(const Answer second, AskWords({"--gpu=h100", line}, {}));
+    EXPECT_EQ(second.to_json().at("launch_line").as_string(), line);
+  }
 }
 
 TEST(ServeLineTest, NoReportOrMessageHoldsAPlantedSecret) {
