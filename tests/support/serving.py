@@ -18,7 +18,8 @@ def serving(program, *flags, **variables):
                 if request is None:
                     connection.request("GET", path)
                 else:
-                    connection.request("POST", path, json.dumps(request))
+                    body = request if isinstance(request, bytes) else json.dumps(request)
+                    connection.request("POST", path, body)
                 response = connection.getresponse()
                 return response.status, json.load(response)
 

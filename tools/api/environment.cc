@@ -8,7 +8,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
-#include "boost/json.hpp"
 #include "planner/model/model.h"
 #include "planner/source/source.h"
 #include "quant/base/errors.h"
@@ -32,7 +31,7 @@ absl::StatusOr<Model> Environment::LoadModel(const JsonNode& request) {
 }
 
 absl::StatusOr<JsonDocument> Environment::ReadJson(const JsonNode& option) const {
-  if (option.is_object() || option.is_array()) return JsonDocument(*option.raw(), option.Path());
+  if (option.is_object() || option.is_array()) return JsonDocument(option);
   ASSIGN_OR_RETURN(NamedText file, ReadPath(option));
   return JsonDocument::Parse(file.text, std::move(file.name));
 }

@@ -32,6 +32,8 @@ class Environment {
   // The model that an object describes with "model" (a name or a config object) and, optionally,
   // "revision", "family" and "headers".
   virtual absl::StatusOr<Model> LoadModel(const JsonNode& request);
+  // Whether `request` comes with a model, for a question that can do without.
+  virtual bool HasModel(const JsonNode& request) const { return request["model"].present(); }
 
   // The value of a kJsonFile option.
   absl::StatusOr<JsonDocument> ReadJson(const JsonNode& option) const;

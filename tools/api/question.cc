@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,17 +42,20 @@ void Question::Declare(const OptionSpec& option) {
   }
 }
 
-absl::StatusOr<Answer> Question::Ask(const JsonNode& request, Environment& environment) const {
+absl::StatusOr<Answer> Question::Ask(const JsonNode& request, Environment& environment,
+                                     std::span<const std::string_view> callers_keys) const {
   std::vector<std::string_view> keys;
-  keys.reserve(options_.size());
+  keys.reserve(options_.size() + callers_keys.size());
   for (const OptionSpec& option : options_) keys.push_back(option.name);
+  keys.insert(keys.end(), callers_keys.begin(), callers_keys.end());
   RETURN_IF_ERROR(request.CheckKeys(keys));
   return ask_(request, environment);
 }
 
 absl::StatusOr<std::optional<Model>> Question::LoadIfUsed(ModelUse use, const JsonNode& request,
                                                           Environment& environment) {
-  if (use != ModelUse::kRequired && !request["model"].present()) return std::nullopt;
+  if (use == ModelUse::kNone || (use == ModelUse::kOptional && !environment.HasModel(request)))
+    return std::nullopt;
   return environment.LoadModel(request);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -70,8 +71,9 @@ class Question {
   // Every key of a request, those that choose the model included.
   const std::vector<OptionSpec>& options() const { return options_; }
 
-  // An unknown key in `request` is an error.
-  absl::StatusOr<Answer> Ask(const JsonNode& request, Environment& environment) const;
+  // An unknown key in `request` is an error, unless it is among those that the caller reads itself.
+  absl::StatusOr<Answer> Ask(const JsonNode& request, Environment& environment,
+                             std::span<const std::string_view> callers_keys = {}) const;
 
  private:
   explicit Question(const QuestionInfo& info);

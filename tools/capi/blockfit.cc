@@ -16,6 +16,7 @@
 #include "planner/model/model.h"
 #include "quant/base/errors.h"
 #include "quant/base/names.h"
+#include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/base/version.h"
@@ -52,7 +53,7 @@ thread_local std::string last_error;
 
 blockfit_status Fail(blockfit_status status, std::string_view cause) noexcept {
   try {
-    last_error = ValidUtf8(cause);
+    last_error = ValidUtf8(WithoutSecrets(cause));
   } catch (const std::bad_alloc&) {
     last_error = "out of memory";  // Short enough to need none.
   }

@@ -5,6 +5,7 @@
 #include "absl/status/status.h"
 #include "nanobind/nanobind.h"
 #include "quant/base/errors.h"
+#include "quant/base/secrets.h"
 #include "quant/base/text.h"
 
 namespace blockfit {
@@ -15,7 +16,7 @@ void RaiseIfError(const absl::Status& status) {
   const nanobind::object type =
       nanobind::module_::import_("blockfit.errors")
           .attr(IsEnvironmentFailure(status) ? "ResourceError" : "InputError");
-  const std::string message = Printable(status.message(), /*keep_lines=*/true);
+  const std::string message = Printable(WithoutSecrets(status.message()), /*keep_lines=*/true);
   PyErr_SetString(type.ptr(), message.c_str());
   throw nanobind::python_error();
 }

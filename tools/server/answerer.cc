@@ -1,9 +1,12 @@
 #include "tools/server/answerer.h"
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <exception>
+#include <new>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,9 +15,11 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "boost/json.hpp"
+#include "quant/base/cancellation.h"
 #include "quant/base/errors.h"
 #include "quant/base/json.h"
 #include "quant/base/names.h"
+#include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
 #include "tools/api/environment.h"
@@ -24,7 +29,9 @@
 namespace blockfit {
 namespace {
 
-// Within these, a question that is not marked slow takes about a millisecond at most.
+// A connection's thread tries a question for this long, and then leaves it to a worker.
+constexpr auto kQuickTime = std::chrono::milliseconds(2);
+// Within these, the steps that cannot be cancelled take about a millisecond at most.
 constexpr int64_t kQuickBodyBytes = 16 * kKiB;
 constexpr int64_t kQuickBlocks = 256;
 // Parsed and copied, JSON can take forty times the memory of its text.
@@ -58,23 +65,14 @@ std::string CacheKey(const JsonNode& request) {
   return key;
 }
 
-// `request` without the options that are the front end's own.
-JsonDocument QuestionPart(const JsonDocument& request, const Question& question) {
-  const JsonNode root = request.root();
-  if (root["format"].raw() == nullptr && root["check"].raw() == nullptr) return request;
-  boost::json::object part = root.raw()->get_object();
-  part.erase("format");
-  if (!question.info().check.empty()) part.erase("check");
-  return {std::move(part), std::string(root.file())};
-}
-
 absl::StatusOr<HttpResponse> Ask(const Question& question, const JsonDocument& request,
                                  Environment& environment) {
   ASSIGN_OR_RETURN(const std::string_view format_name, request.root()["format"].StringOr("json"));
   ASSIGN_OR_RETURN(const OutputFormat format, ParseName(kOutputFormats, "format", format_name));
   ASSIGN_OR_RETURN(const bool check, request.root()["check"].BoolOr(false));
-  const JsonDocument part = QuestionPart(request, question);
-  ASSIGN_OR_RETURN(const Answer answer, question.Ask(part.root(), environment));
+  static constexpr auto kOwnKeys = std::to_array<std::string_view>({"format", "check"});
+  const auto own_keys = std::span(kOwnKeys).first(question.info().check.empty() ? 1 : 2);
+  ASSIGN_OR_RETURN(const Answer answer, question.Ask(request.root(), environment, own_keys));
   if (check && !answer.check_failure.empty()) {
     return JsonResponse(422, {{"error", answer.check_failure}, {"answer", answer.to_json()}});
   }
@@ -84,7 +82,7 @@ absl::StatusOr<HttpResponse> Ask(const Question& question, const JsonDocument& r
 }  // namespace
 
 HttpResponse ErrorResponse(int status, std::string_view cause) {
-  return JsonResponse(status, {{"error", cause}});
+  return JsonResponse(status, {{"error", WithoutSecrets(cause)}});
 }
 
 // One request's way to its models.
@@ -116,14 +114,19 @@ Answerer::Answerer(bool allow_hub, const ModelCacheLimits& limits, Metrics& metr
       metrics_(metrics) {}
 
 HttpReply Answerer::Reply(const Question& question, std::string body) {
-  if (!question.info().slow && std::ssize(body) <= kQuickBodyBytes) {
+  Lane lane = question.info().slow ? Lane::kLong : Lane::kBrief;
+  if (lane == Lane::kBrief && std::ssize(body) <= kQuickBodyBytes) {
     const absl::StatusOr<JsonDocument> request = JsonDocument::Parse(body, "request");
     if (!request.ok()) return Respond(question, request);
     if (std::optional<Model> model = FindQuickModel(request->root())) {
-      return Respond(question, request, std::move(model));
+      const CancellationScope attempt([end = std::chrono::steady_clock::now() + kQuickTime] {
+        return std::chrono::steady_clock::now() > end;
+      });
+      HttpResponse response = Respond(question, request, std::move(model));
+      if (!attempt.stopped()) return response;
+      lane = Lane::kLong;
     }
   }
-  Lane lane = question.info().slow ? Lane::kLong : Lane::kBrief;
   if (std::ssize(body) > kBulkyBodyBytes) lane = Lane::kBulky;
   return SlowWork{.run =
                       [this, &question, body = std::move(body)] {
@@ -150,7 +153,9 @@ HttpResponse Answerer::Respond(const Question& question,
         request.ok() ? Ask(question, *request, environment) : request.status();
     if (response.ok()) return *std::move(response);
     return ErrorResponse(HttpStatus(response.status()), response.status().message());
-  } catch (const std::exception& error) {  // Such as bad_alloc, which should cost one request.
+  } catch (const std::bad_alloc&) {
+    throw;  // The server answers that with 503.
+  } catch (const std::exception& error) {
     return ErrorResponse(500, error.what());
   }
 }

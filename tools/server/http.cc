@@ -3,28 +3,34 @@
 
 #include "tools/server/http.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
+#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <boost/beast/core/bind_handler.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
+#include <boost/beast/http/serializer.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <deque>
+#include <exception>
+#include <new>
 #include <optional>
+#include <stop_token>
 #include <thread>
+#include <tuple>
 #include <unordered_set>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "quant/base/cancellation.h"
 
 namespace blockfit {
 namespace {
@@ -36,21 +42,76 @@ using ErrorCode = boost::system::error_code;
 using Tcp = asio::ip::tcp;
 using Executor = asio::io_context::executor_type;
 using Socket = asio::basic_stream_socket<Tcp, Executor>;
-using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
 
 // One sweep over a loop's deadlines is cheaper than a timer for each request.
 constexpr auto kSweepPeriod = std::chrono::milliseconds(50);
 constexpr auto kLinger = std::chrono::seconds(1);
 constexpr size_t kReadBytes = 4096;
 constexpr int kLongWorkNiceness = 10;
+constexpr std::string_view kOutOfMemory = "the server is out of memory";
+
+// Runs `step`, which is given up if memory runs out. That costs one connection and not the process:
+// it closes when its handler is destroyed, or else at its deadline.
+template <typename Step>
+void SurviveLackOfMemory(const Step& step) {
+  try {
+    step();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): reporting it needs memory
+  }
+}
+
+// The threads of a lane. Unlike asio::thread_pool, it stops those that it has started when the
+// system refuses one more.
+class Workers {
+ public:
+  explicit Workers(int count) {
+    for (int i = 0; i < count; ++i) {
+      threads_.emplace_back([this](const std::stop_token& stop) {
+        const std::stop_callback on_stop(stop, [this] { context_.stop(); });
+        while (!context_.stopped()) SurviveLackOfMemory([this] { context_.run(); });
+      });
+    }
+  }
+
+  Executor executor() { return context_.get_executor(); }
+
+  // Waits for work that has started, and drops the rest.
+  void Join() { threads_.clear(); }
+
+ private:
+  asio::io_context context_;
+  asio::executor_work_guard<Executor> waits_for_work_{context_.get_executor()};
+  std::vector<std::jthread> threads_;
+};
 
 struct Shared {
   const HttpOptions options;
   HttpHandler& handler;
-  std::array<asio::thread_pool, 3> lanes;
   std::atomic<int64_t> connections = 0;
-  std::atomic<int64_t> large_body_bytes = 0;
+  std::atomic<int64_t> large_request_bytes = 0;
+  std::atomic<int64_t> large_answer_bytes = 0;
   std::atomic<bool> stopping = false;
+  std::array<Workers, 3> lanes = {Workers(options.slow_work_threads),
+                                  Workers(options.slow_work_threads), Workers(1)};
+};
+
+// A string that grows as bytes arrive. Beast's own reserves the declared length at once.
+struct ArrivingBody : http::string_body {
+  // NOLINTBEGIN(readability-identifier-naming): Beast's names.
+  struct reader : http::string_body::reader {
+    using http::string_body::reader::reader;
+
+    static void init(const boost::optional<uint64_t>& /*length*/, ErrorCode& error) { error = {}; }
+
+    template <typename Buffers>
+    size_t put(const Buffers& buffers, ErrorCode& error) try {
+      return http::string_body::reader::put(buffers, error);
+    } catch (const std::bad_alloc&) {
+      error = asio::error::no_memory;
+      return 0;
+    }
+  };
+  // NOLINTEND(readability-identifier-naming)
 };
 
 // Adds to a shared counter for as long as it lives.
@@ -105,15 +166,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
     AwaitRequest();
   }
 
-  void EnforceDeadline(Clock::time_point now) {
+  // Ends what has passed its deadline or is no longer wanted. This may destroy the connection.
+  void Inspect(Clock::time_point now) {
     ErrorCode ignored;
-    const bool unwanted =
-        phase_ == Phase::kIdle && shared_.stopping && socket_.available(ignored) == 0;
-    if (now < deadline_ && !unwanted) return;
-    if (phase_ == Phase::kWorking) {
+    if (phase_ != Phase::kWorking) {
+      const bool unwanted =
+          phase_ == Phase::kIdle && shared_.stopping && socket_.available(ignored) == 0;
+      if (now >= deadline_ || unwanted) std::ignore = socket_.cancel(ignored);
+    } else if (now >= deadline_) {
+      const auto self = EndWork();
       Refuse(503, Overdue("the answer was not ready"));
-    } else {
-      std::ignore = socket_.cancel(ignored);
+    } else if (ClientHasGone()) {
+      EndWork();
     }
   }
 
@@ -132,6 +196,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::string Overdue(std::string_view what) const {
     return absl::StrCat(what, " within the limit of ", options_.timeout.count(), " ms");
+  }
+
+  // A client that has only closed its sending side still wants its answer, and looks like one that
+  // has left. So it is sent the first byte of every response, which the latter meets with a reset.
+  bool ClientHasGone() {
+    pollfd state{.fd = socket_.native_handle(), .events = POLLRDHUP};
+    if (poll(&state, 1, 0) <= 0) return false;
+    if ((state.revents & (POLLERR | POLLHUP)) != 0) return true;
+    if (!first_byte_sent_) {
+      first_byte_sent_ = send(state.fd, "H", 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+    }
+    return false;
   }
 
   void AwaitRequest() {
@@ -155,39 +231,30 @@ class Connection : public std::enable_shared_from_this<Connection> {
     http::async_read_header(socket_, buffer_, *parser_, Then(&Connection::AdmitBody));
   }
 
-  // Makes `bytes` this connection's share of the budget for large bodies, if there is room.
-  bool Hold(int64_t bytes) {
+  // Makes `bytes` this connection's share of a budget for large bodies, if there is room.
+  bool Hold(std::atomic<int64_t>& budget, int64_t bytes) {
     large_body_.reset();
     if (bytes <= options_.small_body_bytes) return true;
-    large_body_ = std::make_shared<Claim>(shared_.large_body_bytes, bytes);
+    large_body_ = std::make_shared<Claim>(budget, bytes);
     return !large_body_->Exceeds(options_.large_bodies_budget_bytes);
-  }
-
-  // A body counts for its declared length, or for as much as has come of a chunked one.
-  bool HoldRequestOrRefuse() {
-    const auto bytes = parser_->content_length().value_or(parser_->get().body().size());
-    if (Hold(static_cast<int64_t>(bytes))) return true;
-    Refuse(429, "too many large requests at once; try again");
-    return false;
   }
 
   void AdmitBody(ErrorCode error, size_t /*received*/) {
     if (error || parser_->is_done() ||
         !boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
       ReadBody(error, 0);
-    } else if (HoldRequestOrRefuse()) {
+    } else {
       response_ = {http::status::continue_, parser_->get().version()};
-      http::async_write(socket_, response_, Then(&Connection::ReadBody));
+      Write(&Connection::ReadBody);
     }
   }
 
   void ReadBody(ErrorCode error, size_t /*transferred*/) {
     if (error) {
       RefuseUnread(error);
-      return;
-    }
-    if (!HoldRequestOrRefuse()) return;
-    if (parser_->is_done()) {
+    } else if (!Hold(shared_.large_request_bytes, std::ssize(parser_->get().body()))) {
+      Refuse(429, "too many large requests at once; try again");
+    } else if (parser_->is_done()) {
       Dispatch();
     } else {
       http::async_read_some(socket_, buffer_, *parser_, Then(&Connection::ReadBody));
@@ -197,6 +264,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void RefuseUnread(ErrorCode error) {
     if (error == asio::error::operation_aborted) {
       Refuse(408, Overdue("the request did not arrive"));
+    } else if (error == asio::error::no_memory) {
+      Refuse(503, kOutOfMemory);
     } else if (error == http::error::body_limit) {
       Refuse(413, absl::StrCat("the request is larger than the limit of ", options_.max_body_bytes,
                                " bytes"));
@@ -208,7 +277,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
-  void Dispatch() {
+  void Dispatch() try {
     auto& request = parser_->get();
     head_only_ = request.method() == http::verb::head;
     const std::string_view target = request.target();
@@ -225,39 +294,57 @@ class Connection : public std::enable_shared_from_this<Connection> {
     } else {
       Respond(std::get<HttpResponse>(std::move(reply)));
     }
+  } catch (const std::bad_alloc&) {
+    Refuse(503, kOutOfMemory);
   }
 
   // Only its loop may use or destroy a connection, and one that has timed out
   // does not wait for its work. So the worker's reference is weak.
   void Defer(SlowWork work) {
+    cancel_work_ = std::stop_source();
+    Workers& workers = shared_.lanes.at(static_cast<size_t>(work.lane));
+    asio::post(workers.executor(),
+               [weak = weak_from_this(), work = std::move(work), loop = socket_.get_executor(),
+                stop = cancel_work_.get_token(), deadline = Clock::now() + options_.timeout,
+                body = large_body_] {
+                 if (stop.stop_requested() || Clock::now() >= deadline) return;
+                 asio::post(loop, [weak, response = Perform(work, stop)]() mutable {
+                   if (const auto self = weak.lock()) self->Resume(std::move(response));
+                 });
+               });
     Enter(Phase::kWorking, options_.timeout);
     waiting_ = shared_from_this();
-    asio::thread_pool& workers = shared_.lanes.at(static_cast<size_t>(work.lane));
-    asio::post(workers, [weak = weak_from_this(), work = std::move(work),
-                         loop = socket_.get_executor(), deadline = deadline_, body = large_body_] {
-      if (work.lane != Lane::kBrief) {
-        // On Linux this lowers the calling thread alone.
-        [[maybe_unused]] thread_local const int kLowered = nice(kLongWorkNiceness);
-      }
-      std::optional<HttpResponse> response;
-      if (Clock::now() < deadline) response = work.run();
-      asio::post(loop, [weak, response = std::move(response)]() mutable {
-        if (const auto self = weak.lock()) self->Resume(std::move(response));
-      });
-    });
+  }
+
+  // Runs on a worker. None if memory ran out.
+  static std::optional<HttpResponse> Perform(const SlowWork& work, const std::stop_token& stop) {
+    if (work.lane != Lane::kBrief) {
+      // On Linux this lowers the calling thread alone.
+      [[maybe_unused]] thread_local const int kLowered = nice(kLongWorkNiceness);
+    }
+    const CancellationScope scope([&stop] { return stop.stop_requested(); });
+    std::optional<HttpResponse> response;
+    SurviveLackOfMemory([&] { response = work.run(); });
+    return response;
+  }
+
+  // Cancels the work if it still runs. The connection lives only as long as the result.
+  std::shared_ptr<Connection> EndWork() {
+    cancel_work_.request_stop();
+    return std::move(waiting_);
   }
 
   void Resume(std::optional<HttpResponse> response) {
-    if (phase_ != Phase::kWorking) return;  // Already refused as overdue.
+    if (EndWork() == nullptr) return;  // Already refused as overdue.
     if (response) {
       Respond(*std::move(response));
     } else {
-      EnforceDeadline(deadline_);
+      Refuse(503, kOutOfMemory);
     }
   }
 
   void Respond(HttpResponse response) {
-    if (Hold(std::ssize(response.body))) {
+    if (Hold(shared_.large_answer_bytes, std::ssize(response.body))) {
       Send(std::move(response), parser_->get().keep_alive());
     } else {
       Refuse(429, "too many large answers are waiting to be read; try again");
@@ -284,8 +371,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
     response_.content_length(response.body.size());
     if (!head_only_) response_.body() = std::move(response.body);
-    http::async_write(socket_, response_, Then(&Connection::Finish));
-    waiting_.reset();
+    Write(&Connection::Finish);
+  }
+
+  void Write(void (Connection::*next)(ErrorCode, size_t)) {
+    serializer_.emplace(response_);
+    if (std::exchange(first_byte_sent_, false)) {
+      ErrorCode never_set;
+      serializer_->next(never_set, [](ErrorCode&, const auto& /*buffers*/) {});
+      serializer_->consume(1);
+    }
+    http::async_write(socket_, *serializer_, Then(next));
   }
 
   void Finish(ErrorCode error, size_t /*sent*/) {
@@ -316,76 +412,73 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Claim slot_;
   std::shared_ptr<Claim> large_body_;
   std::shared_ptr<Connection> waiting_;  // Itself, in Phase::kWorking.
+  std::stop_source cancel_work_{std::nostopstate};
+  bool first_byte_sent_ = false;  // Of the coming response, by ClientHasGone.
   Phase phase_ = Phase::kIdle;
   Clock::time_point deadline_;
   bool head_only_ = false;
   std::string path_;  // Of the request being answered.
   Clock::time_point received_;
   boost::beast::flat_buffer buffer_{options_.max_header_bytes + (size_t{64} << 10)};
-  std::optional<http::request_parser<http::string_body>> parser_;
+  std::optional<http::request_parser<ArrivingBody>> parser_;
   http::response<http::string_body> response_;
+  std::optional<http::response_serializer<http::string_body>> serializer_;
 };
 
-// One thread and its connections. It ends when the server is stopping and the
-// last of them has closed.
+// One thread and its connections. Told to stop, it ends when the last of them has closed.
 class Loop {
  public:
-  explicit Loop(Shared& shared) : shared_(shared) {
-    Sweep();
-    thread_ = std::jthread([this] { context_.run(); });
-  }
+  explicit Loop(Shared& shared)
+      : shared_(shared), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
   Executor executor() { return context_.get_executor(); }
 
   void Adopt(Socket socket) {
-    ++pending_;
     asio::post(context_, [this, socket = std::move(socket)]() mutable {
       std::make_shared<Connection>(std::move(socket), shared_, connections_)->Start();
-      --pending_;
     });
   }
 
-  void Join() { thread_.join(); }
+  void Join() { thread_ = {}; }
 
  private:
-  void Sweep() {
-    const Clock::time_point now = Clock::now();
-    for (Connection* connection : connections_) {
-      connection->EnforceDeadline(now);
+  void Run(const std::stop_token& stop) {
+    const auto waits_for_work = asio::make_work_guard(context_);
+    // One more round follows the request to stop, for sockets that are not yet adopted.
+    for (bool last = false; !last || !connections_.empty();) {
+      last = shared_.stopping || stop.stop_requested();
+      SurviveLackOfMemory([this] { context_.run_for(kSweepPeriod); });
+      const Clock::time_point now = Clock::now();
+      for (auto next = connections_.begin(); next != connections_.end();) {
+        SurviveLackOfMemory([&] { (*next++)->Inspect(now); });
+      }
     }
-    if (shared_.stopping && pending_ == 0 && connections_.empty()) return;
-    timer_.expires_after(kSweepPeriod);
-    timer_.async_wait([this](ErrorCode /*never_cancelled*/) { Sweep(); });
   }
 
   Shared& shared_;
   Connections connections_;
-  std::atomic<int> pending_ = 0;  // Accepted, and not yet in `connections_`.
   asio::io_context context_{1};
-  Timer timer_{context_.get_executor()};
   std::jthread thread_;
 };
 
 class BeastServer final : public HttpServer {
  public:
-  // Throws boost::system::system_error when it cannot listen.
+  // Throws boost::system::system_error when it cannot listen, and others when it lacks resources.
   BeastServer(const HttpOptions& options, HttpHandler& handler)
       : acceptor_(context_.get_executor(), Resolve(options)),
         endpoint_(acceptor_.local_endpoint()),
-        shared_{options,
-                handler,
-                {asio::thread_pool(options.slow_work_threads),
-                 asio::thread_pool(options.slow_work_threads), asio::thread_pool(1)}} {
+        shared_{options, handler} {
     for (int i = 0; i < options.connection_threads; ++i) {
       loops_.emplace_back(shared_);
     }
-    Accept();
-    thread_ = std::jthread([this] { context_.run(); });
+    thread_ = std::jthread([this] {
+      while (acceptor_.is_open()) SurviveLackOfMemory([this] { AcceptOne(); });
+    });
   }
 
   ~BeastServer() override {
     Stop();
-    for (asio::thread_pool& lane : shared_.lanes) lane.join();  // They post to the loops.
+    for (Workers& lane : shared_.lanes) lane.Join();  // They post to the loops.
   }
 
   void Stop() override {
@@ -409,17 +502,17 @@ class BeastServer final : public HttpServer {
             options.port};
   }
 
-  void Accept() {
-    if (!acceptor_.is_open()) return;
+  void AcceptOne() {
     Loop& loop = loops_[accepted_++ % loops_.size()];
-    acceptor_.async_accept(loop.executor(), [this, &loop](ErrorCode error, Socket socket) {
+    acceptor_.async_accept(loop.executor(), [&loop](ErrorCode error, Socket socket) {
       if (!error) loop.Adopt(std::move(socket));
       // Retrying at once would spin until a descriptor is free.
       if (error == asio::error::no_descriptors) {
         std::this_thread::sleep_for(kSweepPeriod);
       }
-      Accept();
     });
+    context_.restart();
+    context_.run();
   }
 
   asio::io_context context_{1};
@@ -443,6 +536,11 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const HttpOptions&
                             : absl::StatusCode::kUnavailable,
                         absl::StrCat("cannot listen on the IP address '", options.host, "', port ",
                                      options.port, ": ", error.code().message()));
+  } catch (const std::exception& error) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "cannot start the server's threads; check the limits on memory and processes (ulimit -v, "
+        "-u): ",
+        error.what()));
   }
 }
 

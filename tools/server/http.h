@@ -39,14 +39,15 @@ enum class Lane : uint8_t {
   kBulky,  // Likewise, and one at a time: for work that needs much memory.
 };
 
-// Work that runs on a thread that serves no connection.
+// Work that runs on a thread that serves no connection, in a CancellationScope that stops it when
+// its client has gone or timed out.
 struct SlowWork {
   std::function<HttpResponse()> run;
   Lane lane = Lane::kBrief;
 };
 using HttpReply = std::variant<HttpResponse, SlowWork>;
 
-// Called from many threads at once.
+// Called from many threads at once. A std::bad_alloc from Handle or its work is answered with 503.
 class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
@@ -73,8 +74,9 @@ struct HttpOptions {
   int64_t max_connections = 4096;
   uint32_t max_header_bytes = 16 << 10;
   int64_t max_body_bytes = 1 << 20;
-  // Bodies above `small_body_bytes`, in either direction, share one budget. That bounds the memory
-  // that slow clients can hold, and they cannot crowd out ordinary requests.
+  // Requests above `small_body_bytes` share one budget, for the bytes that have arrived, and unread
+  // answers another. That bounds the memory that slow clients can hold, and they cannot crowd out
+  // ordinary requests.
   int64_t small_body_bytes = 64 << 10;
   int64_t large_bodies_budget_bytes = 256 << 20;
   // For each of: receiving a request, slow work, and sending the response.
@@ -90,7 +92,7 @@ class HttpServer {
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const HttpOptions& options,
                                                            HttpHandler& handler);
 
-  // Stops, and waits for the work of requests that have timed out, which may be long.
+  // Stops, and waits for cancelled work to end.
   virtual ~HttpServer() = default;
 
   // Stops accepting, closes idle connections, and returns once every request

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <new>
 #include <span>
 #include <string>
 #include <thread>
@@ -21,6 +22,7 @@
 #include "fmt/format.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
+#include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "tools/api/environment.h"
@@ -133,7 +135,7 @@ absl::Status ServeUntilSignalled(const Settings& settings) {
   // While the server finishes its requests, a second signal ends the process.
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   server->Stop();
-  std::quick_exit(0);  // Destructors would wait for work whose request has timed out.
+  std::quick_exit(0);  // Destructors would wait for a Hub request that has stalled.
 }
 
 absl::Status Run(std::span<const std::string> words) {
@@ -153,9 +155,13 @@ absl::Status Run(std::span<const std::string> words) {
 }  // namespace
 }  // namespace blockfit
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const absl::Status status = blockfit::Run(std::vector<std::string>(argv + 1, argv + argc));
   if (status.ok()) return 0;
-  fmt::print(stderr, "blockfit: {}\n", blockfit::Printable(status.message(), /*keep_lines=*/true));
+  const std::string message = blockfit::WithoutSecrets(status.message());
+  fmt::print(stderr, "blockfit: {}\n", blockfit::Printable(message, /*keep_lines=*/true));
   return blockfit::IsEnvironmentFailure(status) ? 3 : 2;
+} catch (const std::bad_alloc&) {
+  std::fputs("blockfit: out of memory\n", stderr);
+  return 3;
 }

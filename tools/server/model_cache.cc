@@ -51,8 +51,8 @@ void ModelCache::Insert(std::string key, Model model) {
   if (by_key_.contains(key)) return;
   entries_.push_front(
       {std::move(key), std::move(model), bytes, std::chrono::steady_clock::now() + limits_.age});
-  by_key_.emplace(entries_.front().key, entries_.begin());
   bytes_ += bytes;
+  by_key_.emplace(entries_.front().key, entries_.begin());
   while (bytes_ > limits_.bytes || std::ssize(entries_) > limits_.models) {
     Erase(std::prev(entries_.end()));
   }

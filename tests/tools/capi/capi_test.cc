@@ -54,6 +54,11 @@ TEST(CapiTest, FailuresLeaveNullAndTheirCauseOnTheirOwnThread) {
   EXPECT_EQ(model, nullptr);
 }
 
+TEST(CapiTest, NoErrorRepeatsASecret) {
+  EXPECT_EQ(Ask("size", R"({"dtype": "https://me:PLANTED@example.test"})"), nullptr);
+  EXPECT_THAT(blockfit_last_error(), HasSubstr("https://***@example.test"));
+}
+
 TEST(CapiTest, LedgerCountsPages) {
   blockfit_ledger* ledger = nullptr;
   EXPECT_EQ(blockfit_ledger_create(Ask("size", nullptr).get(), 0, &ledger), BLOCKFIT_BAD_INPUT);

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import json
 import math
+import os
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import types
 import typing
 import unittest
 from pathlib import Path
+from unittest import mock
 
 from tools.install.prefix import write_prefix
 
@@ -128,6 +130,17 @@ class PackageTest(unittest.TestCase):
             blockfit.size(blockfit.Model("gpt2"), revision="main")
         with self.assertRaisesRegex(TypeError, "set"):
             blockfit.size("gpt2", quant=set())
+
+    def test_no_error_repeats_a_secret(self):
+        with self.assertRaises(blockfit.InputError) as raised:
+            blockfit.plan("gpt2", gpu="l4", dtype="https://me:PLANTED@example.test")
+        self.assertIn("example.test", str(raised.exception))
+        self.assertNotIn("PLANTED", str(raised.exception))
+
+    def test_a_presets_hub_id_works_offline(self):
+        self.enterContext(mock.patch.dict(os.environ, HF_HUB_OFFLINE="1", HF_HOME=str(SITE)))
+        size = blockfit.size("meta-llama/Llama-3.3-70B-Instruct")
+        self.assertEqual(size.parameters, 70_553_706_496)
 
     def test_a_ledger_admits_as_many_users_as_its_plan(self):
         plan = blockfit.plan(blockfit.Model("llama-3.1-8b"), gpu="h100", context=8192)

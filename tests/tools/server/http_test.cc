@@ -6,6 +6,7 @@
 #include <future>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -15,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "quant/base/cancellation.h"
 #include "tests/support/status.h"
 #include "tests/tools/server/client.h"
 
@@ -38,6 +40,18 @@ struct Echo : HttpHandler {
     HttpResponse response{200, "text/plain", request.method + request.path + " " + request.body};
     if (request.path == "/large") response.body.resize(kLargeBytes);
     if (request.path == "/deferred") return SlowWork{.run = [response] { return response; }};
+    if (request.path == "/greedy") throw std::bad_alloc();
+    if (request.path == "/greedy/later") {
+      return SlowWork{.run = []() -> HttpResponse { throw std::bad_alloc(); }};
+    }
+    if (request.path == "/endless") {
+      return SlowWork{.run = [this, response] {
+        ++working;
+        WaitUntil([] { return !CheckCancelled().ok(); });
+        --working;
+        return response;
+      }};
+    }
     if (request.path != "/slow" && request.path != "/bulky") return response;
     const auto run = [this, response] {
       ++working;
@@ -109,26 +123,41 @@ TEST_F(HttpTest, RefusesWhatIsMalformedOrTooLarge) {
             413);
 }
 
-TEST_F(HttpTest, LargeUploadsShareABudgetThatSmallRequestsDoNotNeed) {
+TEST_F(HttpTest, AnUploadCountsForWhatHasArrived) {
   const uint16_t port = Start({.small_body_bytes = 10, .large_bodies_budget_bytes = 150});
   const std::string body(100, 'a');
   Client first(port);
   first.Send("POST / HTTP/1.1\r\nContent-Length: 100\r\nExpect: 100-continue\r\n\r\n");
   ASSERT_EQ(first.Receive(/*has_body=*/false).status, 100);
-  EXPECT_EQ(Client(port).Exchange(Post("/", body)).status, 429);
-  EXPECT_EQ(Client(port).Exchange(Post("/", "small")).status, 200);
-  EXPECT_EQ(first.Exchange(body).status, 200);
+  EXPECT_EQ(Client(port).Exchange(Post("/", body)).status, 200);
+
+  first.Send(body.substr(1));
+  WaitUntil([&] { return Client(port).Exchange(Post("/", body)).status == 429; });
+  const std::string chunked = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+  EXPECT_EQ(Client(port).Exchange(chunked + "40\r\n" + std::string(64, 'a')).status, 429);
+  EXPECT_EQ(Client(port).Exchange(chunked + "2\r\nhi\r\n0\r\n\r\n").body, "POST/ hi");
+  // Answers have a budget of their own.
+  EXPECT_EQ(Client(port).Exchange(Get("/" + body)).status, 200);
+  EXPECT_EQ(first.Exchange("a").status, 200);
   EXPECT_EQ(Client(port).Exchange(Post("/", body)).status, 200);
 }
 
-TEST_F(HttpTest, AChunkedUploadCountsForWhatItHasSent) {
-  const uint16_t port = Start({.small_body_bytes = 10, .large_bodies_budget_bytes = 150});
-  const std::string head = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n";
-  Client first(port);
-  first.Send("POST / HTTP/1.1\r\nContent-Length: 100\r\nExpect: 100-continue\r\n\r\n");
-  ASSERT_EQ(first.Receive(/*has_body=*/false).status, 100);
-  EXPECT_EQ(Client(port).Exchange(head + "\r\n2\r\nhi\r\n0\r\n\r\n").body, "POST/ hi");
-  EXPECT_EQ(Client(port).Exchange(head + "\r\n40\r\n" + std::string(64, 'a')).status, 429);
+TEST_F(HttpTest, ALackOfMemoryCostsOneRequest) {
+  const uint16_t port = Start();
+  EXPECT_EQ(Client(port).Exchange(Get("/greedy")).status, 503);
+  EXPECT_EQ(Client(port).Exchange(Get("/greedy/later")).status, 503);
+  EXPECT_EQ(Client(port).Exchange(Get("/deferred")).status, 200);
+}
+
+TEST_F(HttpTest, WorkIsCancelledWhenItsClientLeaves) {
+  const uint16_t port = Start({.timeout = std::chrono::hours(1)});
+  {
+    const Client client(port);
+    client.Send(Get("/endless"));
+    WaitUntil([&] { return echo.working == 1; });
+  }
+  WaitUntil([&] { return echo.working == 0 && echo.connections == 0; });
+  EXPECT_THAT(echo.counted, ::testing::IsEmpty());
 }
 
 TEST_F(HttpTest, AnAnswerThatNobodyReadsCountsAgainstTheBudget) {

@@ -59,6 +59,24 @@ class ServeTest(unittest.TestCase):
             self.assertEqual(fetch("/v1/size", {"model": "owner/name"})[0], 403)
             self.assertEqual(fetch("/v1/plan", {"model": "gpt2", "gpu": "local"})[0], 403)
 
+    def test_a_presets_hub_id_needs_no_hub(self):
+        with service() as fetch:
+            answer = fetch("/v1/size", {"model": "meta-llama/Llama-3.3-70B-Instruct"})[1]
+        self.assertEqual(answer["parameters"], 70_553_706_496)
+
+    def test_an_ambiguous_number_is_refused_beside_the_services_own_keys(self):
+        body = b'{"model": "gpt2", "gpu": "l4", "context": 1.000, "check": true}'
+        with service() as fetch:
+            self.assertEqual(fetch("/v1/plan", body)[0], 400)
+
+    def test_no_error_repeats_a_secret(self):
+        with service() as fetch:
+            for key in ("model", "gpu", "context", "dtype"):
+                for text in ("https://me:PLANTED@example.test/a", "a/b?token=PLANTED"):
+                    status, answer = fetch("/v1/plan", {"model": "gpt2", "gpu": "l4", key: text})
+                    self.assertIn(status, (400, 403))
+                    self.assertNotIn("PLANTED", answer["error"])
+
     def test_allow_hub_lets_a_request_name_a_hub_id(self):
         cache = Path(self.enterContext(tempfile.TemporaryDirectory()))
         repository, commit = cache / "models--owner--name", "a" * 40

@@ -30,29 +30,26 @@ class LoadedEnvironment final : public Environment {
     if (request.raw() == request_) return model_;
     return Environment::LoadModel(request);
   }
+  bool HasModel(const JsonNode& /*request*/) const override { return true; }
 
  private:
   const boost::json::value* request_;
   const Model& model_;
 };
 
-JsonDocument Naming(std::string_view model, const JsonNode& request) {
-  boost::json::object named = request.raw()->get_object();
-  named["model"] = model;
-  return {std::move(named), ""};
-}
-
 }  // namespace
 
 absl::StatusOr<Model> LoadNamedModel(std::string_view name, std::string_view options) {
   ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(options, ""));
   RETURN_IF_ERROR(document.root().CheckKeys(std::span(kModelKeys).subspan(1)));
-  return Environment(kPolicy).LoadModel(Naming(name, document.root()).root());
+  boost::json::object request = document.root().raw()->get_object();
+  request["model"] = name;
+  return Environment(kPolicy).LoadModel(JsonDocument(std::move(request), "").root());
 }
 
 absl::StatusOr<Answer> AskInProcess(const Question& question, const Model* model,
                                     std::string_view request) {
-  ASSIGN_OR_RETURN(JsonDocument document, JsonDocument::Parse(request, ""));
+  ASSIGN_OR_RETURN(const JsonDocument document, JsonDocument::Parse(request, ""));
   if (model == nullptr) {
     Environment environment(kPolicy);
     return question.Ask(document.root(), environment);
@@ -60,10 +57,6 @@ absl::StatusOr<Answer> AskInProcess(const Question& question, const Model* model
   for (const std::string_view key : kModelKeys) {
     const JsonNode value = document.root()[key];
     if (value.present()) return value.Error("the model is loaded already");
-  }
-  // A question that can do without a model asks for one only if its request names one.
-  if (question.info().model == ModelUse::kOptional && document.root().is_object()) {
-    document = Naming(model->name(), document.root());
   }
   LoadedEnvironment environment(document.root(), *model);
   return question.Ask(document.root(), environment);
