@@ -52,6 +52,17 @@ size_t ValueLength(std::string_view text) {
   return std::min(end + 1, text.size());
 }
 
+// The length of the user and password in front of a URL's host. A message may have cut the URL
+// short before its '@', which leaves a name, a colon, and something that is no port.
+size_t CredentialsLength(std::string_view url) {
+  const std::string_view authority = url.substr(0, url.find_first_of("/ \n"));
+  if (const size_t at = authority.rfind('@'); at != kNoSecret) return at;
+  const size_t colon = authority.find(':');
+  if (colon == kNoSecret || authority.starts_with('[')) return 0;
+  const bool port = std::ranges::none_of(authority.substr(colon), absl::ascii_isalpha);
+  return port ? 0 : authority.size();
+}
+
 }  // namespace
 
 bool NamesSecret(std::string_view name) {
@@ -68,10 +79,9 @@ std::string WithoutSecrets(std::string_view text) {
   std::string masked;
   while (!text.empty()) {
     if (text.starts_with("://")) {
-      const std::string_view authority = text.substr(0, text.find_first_of("/ \n", 3));
-      const size_t at = authority.rfind('@');
-      absl::StrAppend(&masked, "://", at == kNoSecret ? "" : kMask);
-      text.remove_prefix(at == kNoSecret ? 3 : at);
+      const size_t credentials = CredentialsLength(text.substr(3));
+      absl::StrAppend(&masked, "://", credentials > 0 ? kMask : "");
+      text.remove_prefix(3 + credentials);
       continue;
     }
     const std::string_view word(text.begin(), std::ranges::find_if_not(text, InName));

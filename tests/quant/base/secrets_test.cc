@@ -18,6 +18,7 @@ TEST(Secrets, AreMaskedWhereverTheyAreWritten) {
       {"unknown flag '--admin_api_key=abc'", "unknown flag '--admin_api_key=***'"},
       {R"({"secret_key": "a\"b", "n": 1})", R"({"secret_key": ***, "n": 1})"},
       {"{'api_key': ['a', 'b'], 'port': 80}", "{'api_key': ***, 'port': 80}"},
+      {"unknown engine 'https://ann:pass'; use vllm", "unknown engine 'https://*** use vllm"},
       {"no preset hf_AbCdEfGhIjKlMnOpQrSt", "no preset ***"},
       {"PASSWORD='never closed", "PASSWORD=***"},
   };
@@ -28,7 +29,8 @@ TEST(Secrets, OrdinaryTextIsUnchanged) {
   for (const std::string_view text :
        {"--max-total-tokens 4096 --ssl-keyfile /tls/k.pem --tokenizer a/b", "unknown key 'gpus'",
         "hf_quant_config.json: --api-key takes one value", "set HF_TOKEN: the model is gated",
-        "https://huggingface.co/a/b@main", "--api-key --port", "token=", "://"}) {
+        "https://huggingface.co/a/b@main", "--api-key --port",
+        "token=", "http://127.0.0.1:8000: refused", "://"}) {
     EXPECT_EQ(WithoutSecrets(text), text);
   }
 }

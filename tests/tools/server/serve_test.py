@@ -71,7 +71,7 @@ class ServeTest(unittest.TestCase):
 
     def test_no_error_repeats_a_secret(self):
         with service() as fetch:
-            for key in ("model", "gpu", "context", "dtype"):
+            for key in ("model", "gpu", "context", "dtype", "engine"):
                 for text in ("https://me:PLANTED@example.test/a", "a/b?token=PLANTED"):
                     status, answer = fetch("/v1/plan", {"model": "gpt2", "gpu": "l4", key: text})
                     self.assertIn(status, (400, 403))
