@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "fmt/format.h"
 #include "planner/checkpoint/tensor_finder.h"
 #include "planner/measure/weight_source.h"
 #include "quant/base/errors.h"
@@ -15,6 +16,16 @@
 
 namespace blockfit {
 namespace {
+
+// Where a family is published with its experts stacked, a checkpoint may still hold a linear layer
+// for each expert and projection. This is that layer's name, or empty for any other weight.
+std::string UnstackedName(const Weight& weight) {
+  const TensorSpec& spec = *weight.spec;
+  if (!spec.stacked || !weight.linear()) return "";
+  const char* fused_part = weight.first_row == 0 ? "gate" : "up";
+  return fmt::format("{}.{}.{}_proj.weight", spec.name.substr(0, spec.name.rfind('.')), weight.copy,
+                     spec.fused_parts == 1 ? "down" : fused_part);
+}
 
 class FromCheckpoint final : public WeightSource {
  public:
@@ -27,9 +38,14 @@ class FromCheckpoint final : public WeightSource {
  private:
   absl::Status ReadRows(const Weight& weight, int64_t first_row, Values out) override {
     const TensorSpec& spec = *weight.spec;
+    if (const std::string name = UnstackedName(weight); finder_.Find(block_prefix_ + name)) {
+      ASSIGN_OR_RETURN(const StoredTensor* tensor, Find(name, weight.count()));
+      return ReadTensorValues(checkpoint_, *tensor, out,
+                              (first_row - weight.first_row) * weight.columns);
+    }
     const int64_t per_copy = spec.elements() / spec.count;
     ASSIGN_OR_RETURN(const StoredTensor* tensor,
-                     Find(weight, spec.stacked ? spec.elements() : per_copy));
+                     Find(weight.name(), spec.stacked ? spec.elements() : per_copy));
     const int64_t start = spec.stacked ? weight.copy * per_copy : 0;
     if (weight.linear() && spec.transposed) {
       return ReadTransposed(*tensor, start + first_row, spec, out);
@@ -37,8 +53,8 @@ class FromCheckpoint final : public WeightSource {
     return ReadTensorValues(checkpoint_, *tensor, out, start + first_row * weight.columns);
   }
 
-  absl::StatusOr<const StoredTensor*> Find(const Weight& weight, int64_t values) const {
-    const std::string name = block_prefix_ + weight.name();
+  absl::StatusOr<const StoredTensor*> Find(const std::string& name_in_block, int64_t values) const {
+    const std::string name = block_prefix_ + name_in_block;
     const StoredTensor* tensor = finder_.Find(name);
     if (tensor == nullptr) return BadInput("the checkpoint has no tensor {}", name);
     if (tensor->values() != values) {

@@ -109,6 +109,36 @@ TEST(CheckpointWeights, TurnsStackedAndTransposedTensorsIntoRows) {
   EXPECT_THAT(ReadAll(*source, second_half), IsBadInput("no tensor h.0.absent"));
 }
 
+TEST(CheckpointWeights, FindsStackedExpertsThatAreStoredOneByOne) {
+  std::vector<float> data(3 * 4);
+  std::iota(data.begin(), data.end(), 0.0F);
+  ASSERT_OK_AND_ASSIGN(
+      const Model model,
+      LoadModel(PutCheckpoint("{\"model_type\": \"unheard_of\"}",
+                              {{.name = "h.0.experts.1.gate_proj.weight", .shape = {2, 2}},
+                               {.name = "h.0.experts.1.up_proj.weight", .shape = {2, 2}},
+                               {.name = "h.0.experts.1.down_proj.weight", .shape = {2, 2}}},
+                              data),
+                {}));
+  const auto source = CheckpointWeights(Dtype::kFloat32, *model.checkpoint(), "h.0.");
+  // Only the stacked form is transposed.
+  TensorSpec spec{.name = "experts.gate_up_proj",
+                  .kind = TensorKind::kLinear,
+                  .shape = {2, 4},
+                  .count = 2,
+                  .transposed = true,
+                  .stacked = true,
+                  .fused_parts = 2};
+  Weight weight{.spec = &spec, .copy = 1, .rows = 2, .columns = 2};
+  EXPECT_THAT(ReadAll(*source, weight), IsOkAndHolds(ElementsAre(0, 1, 2, 3)));
+  weight.first_row = 2;
+  EXPECT_THAT(ReadAll(*source, weight), IsOkAndHolds(ElementsAre(4, 5, 6, 7)));
+  spec.name = "experts.down_proj";
+  spec.fused_parts = 1;
+  weight.first_row = 0;
+  EXPECT_THAT(ReadAll(*source, weight), IsOkAndHolds(ElementsAre(8, 9, 10, 11)));
+}
+
 // Block 1 of a Llama whose weights are all `value`, but for the last.
 absl::StatusOr<MeasureResult> MeasureConstantBlock(Quant quant, float value, float last) {
   const Model config = SmallLlama(8, 8);
