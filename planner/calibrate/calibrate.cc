@@ -15,9 +15,11 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "fmt/format.h"
+#include "planner/calibrate/logged_model.h"
 #include "planner/calibrate/logged_request.h"
 #include "planner/calibrate/profile.h"
 #include "planner/calibrate/startup_log.h"
+#include "planner/inventory/inventory.h"
 #include "planner/model/model.h"
 #include "planner/plan/cache_layout.h"
 #include "planner/plan/plan.h"
@@ -220,10 +222,24 @@ std::vector<std::string> Assumptions(const PlanRequest& request, const PlanSetti
   return assumptions;
 }
 
+absl::Status CheckMeasuredBlock(const Model& model, const JsonNode& measurement) {
+  if (!measurement["parameters"].present()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
+  ASSIGN_OR_RETURN(const int64_t parameters, measurement["parameters"].Int(0));
+  ASSIGN_OR_RETURN(const int64_t block, measurement["block"].IntOr(0, 0));
+  if (block < inventory->num_blocks() &&
+      CountParameters(inventory->block(static_cast<int>(block)).tensors) == parameters) {
+    return absl::OkStatus();
+  }
+  return BadInput("the measurement is of another model: {} has no block {} of {}", model.name(),
+                  block, FormatCount(parameters, "parameter"));
+}
+
 }  // namespace
 
 absl::StatusOr<Calibration> Calibrate(const Model& model, const StartupLog& log,
                                       const PlanRequest& given) {
+  RETURN_IF_ERROR(CheckLoggedName(model, log));
   ASSIGN_OR_RETURN(PlanRequest request, LoggedRequest(model, log, given));
   ASSIGN_OR_RETURN(const Prediction before, Predict(model, request));
   const int64_t stage = ComparedStage(log, before.plan);
@@ -234,8 +250,10 @@ absl::StatusOr<Calibration> Calibrate(const Model& model, const StartupLog& log,
 
   RETURN_IF_ERROR(AbsorbCacheExcess(model, log, request, profile));
   ASSIGN_OR_RETURN(Prediction after, PredictWith(profile, model, request));
+  std::vector<CalibrationTerm> comparisons = Compare(log, stage, before, after);
+  RETURN_IF_ERROR(CheckLoggedFigures(model, log, comparisons));
   return Calibration{.profile = std::move(profile),
-                     .comparisons = Compare(log, stage, before, after),
+                     .comparisons = std::move(comparisons),
                      .assumptions = Assumptions(request, before.plan.settings, stage),
                      .request = std::move(request),
                      .plan = std::move(after.plan)};
@@ -243,6 +261,7 @@ absl::StatusOr<Calibration> Calibrate(const Model& model, const StartupLog& log,
 
 absl::StatusOr<Calibration> CalibrateOnMeasurement(const Model& model,
                                                    const JsonNode& measurement) {
+  RETURN_IF_ERROR(CheckMeasuredBlock(model, measurement));
   Calibration calibration;
   ASSIGN_OR_RETURN(calibration.profile, EmptyProfile(model));
   ASSIGN_OR_RETURN(const std::string_view device, measurement["device"].String());

@@ -66,6 +66,10 @@ LogLine::LogLine(std::string_view raw) {
 
 bool LogLine::Has(std::string_view text) const { return absl::StrContains(text_, text); }
 
+bool LogLine::ClosesItsBraces() const {
+  return Has("}") && std::ranges::count(text_, '{') <= std::ranges::count(text_, '}');
+}
+
 std::optional<std::string_view> LogLine::Match(std::string_view pattern,
                                                IsValueChar in_value) const {
   const auto take_literal = [&pattern] {

@@ -21,6 +21,8 @@ class LogLine {
   explicit LogLine(std::string_view raw);
 
   bool Has(std::string_view text) const;
+  // False for a line that was cut short inside a dict.
+  bool ClosesItsBraces() const;
 
   // A name or version, without the quotes around it.
   std::optional<std::string_view> Word(std::string_view pattern) const;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -15,7 +17,9 @@
 #include "planner/hardware/gpu.h"
 #include "planner/inventory/inventory.h"
 #include "planner/model/model.h"
+#include "planner/plan/plan.h"
 #include "planner/plan/request.h"
+#include "planner/plan/result.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
@@ -34,6 +38,12 @@ absl::Status Merge(std::string_view flag, const std::optional<T>& logged, std::o
   return absl::OkStatus();
 }
 
+absl::Status MergeSwitch(std::string_view flag, std::optional<bool> logged, bool& given) {
+  if (given && logged == false) return BadInput("{} is set, but not in the logged run", flag);
+  given = logged.value_or(given);
+  return absl::OkStatus();
+}
+
 absl::Status MergeEngine(const StartupLog& log, Engine& engine) {
   if (engine.kind != EngineKind::kVllm) {
     return BadInput("only vLLM's logs can be read, not {}'s", EngineKindName(engine.kind));
@@ -44,9 +54,16 @@ absl::Status MergeEngine(const StartupLog& log, Engine& engine) {
         "(vX.Y.Z)\", "
         "or pass --engine vllm@X.Y.Z");
   }
-  // The flag wins, since a build from source may call itself 0.1.dev1.
+  const absl::StatusOr<Engine> logged = ParseEngine(absl::StrCat("vllm@", log.version));
   if (!engine.version) {
-    ASSIGN_OR_RETURN(engine, ParseEngine(absl::StrCat("vllm@", log.version)));
+    ASSIGN_OR_RETURN(engine, logged);
+  }
+  // A build from source may call itself 0.1.dev1, or go by the release before or after it.
+  const bool release = log.version.find("dev") == std::string::npos;
+  if (release && logged.ok() && logged->version &&
+      (logged->version->major != engine.version->major ||
+       logged->version->minor != engine.version->minor)) {
+    return BadInput("--engine is {}, but the log says {}", EngineName(engine), EngineName(*logged));
   }
   return absl::OkStatus();
 }
@@ -66,46 +83,89 @@ absl::Status MergeGpu(const StartupLog& log, Gpu& gpu) {
   return absl::OkStatus();
 }
 
-absl::Status MergePrecision(const Model& model, const StartupLog& log, PlanRequest& request) {
-  if (!log.dtype.empty() && log.dtype != "auto") {
-    const std::optional<Dtype> dtype = ParseDtype(log.dtype);
-    if (!dtype) return BadInput("the log has the unknown dtype '{}'", Abbreviate(log.dtype));
-    if (request.dtype && request.dtype != dtype) {
-      return BadInput("--dtype contradicts the log's {}", DtypeName(*dtype));
-    }
-    request.dtype = dtype;
+absl::Status MergeDtype(const StartupLog& log, std::optional<Dtype>& given) {
+  if (log.dtype.empty() || log.dtype == "auto") return absl::OkStatus();
+  const std::optional<Dtype> dtype = ParseDtype(log.dtype);
+  if (!dtype) return BadInput("the log has the unknown dtype '{}'", Abbreviate(log.dtype));
+  if (given && given != dtype)
+    return BadInput("--dtype contradicts the log's {}", DtypeName(*dtype));
+  given = dtype;
+  return absl::OkStatus();
+}
+
+absl::Status MergeQuant(const Model& model, const StartupLog& log, Quant& given) {
+  const std::string_view method = log.quantization;
+  // On a quantized checkpoint, the method only picks kernels.
+  if (method.empty() || (model.is_quantized() && given == Quant::kAuto)) return absl::OkStatus();
+  std::optional<Quant> logged;
+  if (method == "None") logged = Quant::kNone;
+  if (method == "bitsandbytes") logged = given == Quant::kInt8 ? given : Quant::kNf4;
+  if (method == "fp8" || method == "fp8_per_tensor") logged = Quant::kFp8;
+  if (given != Quant::kAuto) {
+    // Other methods, such as compressed-tensors, may stand for any format. The weights will tell.
+    if (logged ? given == logged : given != Quant::kNone) return absl::OkStatus();
+    return BadInput("--quant is {}, but the log says quantization={}", QuantName(given),
+                    Abbreviate(method));
   }
-  if (!log.kv_dtype.empty() && request.kv_dtype == KvDtype::kAuto) {
-    ASSIGN_OR_RETURN(request.kv_dtype, ParseKvDtype(log.kv_dtype));
-  }
-  // On a quantized checkpoint, the argument only picks kernels.
-  if (log.quantization.empty() || model.is_quantized() || request.quant != Quant::kAuto)
-    return absl::OkStatus();
-  if (log.quantization == "bitsandbytes") {
-    request.quant = Quant::kNf4;
-  } else if (log.quantization == "fp8" || log.quantization == "fp8_per_tensor") {
-    request.quant = Quant::kFp8;
-  } else {
+  if (!logged) {
     return BadInput(
         "the log has quantization '{}', but the model is not quantized: name the checkpoint that "
         "was served",
-        Abbreviate(log.quantization));
+        Abbreviate(method));
   }
+  if (logged != Quant::kNone) given = *logged;
   return absl::OkStatus();
 }
 
 absl::Status MergeParallelism(const Inventory& inventory, const StartupLog& log,
                               PlanRequest& request) {
   // Data-parallel ranks of a dense model are replicas. Those of a sparse one share its experts.
-  const int64_t groups =
-      HasExperts(inventory) ? std::clamp<int64_t>(log.dp.value_or(1), 1, kMaxGpus) : 1;
-  if (groups > 1) request.dp_attention = groups;
-  if (log.tp) {
-    RETURN_IF_ERROR(Merge<int64_t>("--tp", *log.tp * groups, request.tp));
-    request.gpus.reset();
+  const int64_t dp = std::clamp<int64_t>(log.dp.value_or(1), 1, kMaxGpus);
+  const int64_t groups = HasExperts(inventory) ? dp : 1;
+  if (log.dp) {
+    if (request.dp_attention > 1 && request.dp_attention != groups) {
+      return BadInput("--dp-attention is {}, but the log says {}", request.dp_attention, groups);
+    }
+    request.dp_attention = groups;
   }
-  request.expert_parallel = log.expert_parallel.value_or(request.expert_parallel);
-  return Merge("--pp", log.pp, request.pp);
+  const bool may_be_replicas = request.tp || request.pp;
+  RETURN_IF_ERROR(Merge("--pp", log.pp, request.pp));
+  if (log.tp) {
+    const int64_t tp = std::clamp<int64_t>(*log.tp, 1, kMaxGpus) * groups;
+    RETURN_IF_ERROR(Merge<int64_t>("--tp", *log.tp * groups, request.tp));
+    const int64_t replica = tp * std::clamp<int64_t>(request.pp.value_or(1), 1, kMaxGpus);
+    const int64_t run = replica * dp / groups;
+    const int64_t gpus = std::exchange(request.gpus, std::nullopt).value_or(run);
+    if (gpus != run && gpus != replica && !(may_be_replicas && gpus % replica == 0)) {
+      return BadInput("--gpu counts {}, but the logged run has {}", FormatCount(gpus, "GPU"), run);
+    }
+  }
+  return MergeSwitch("--expert-parallel", log.expert_parallel, request.expert_parallel);
+}
+
+// A log can say `auto`, or leave a setting at its default. Only a plan shows what that came to.
+absl::Status MergeDefaults(const Model& model, const StartupLog& log, PlanRequest& request) {
+  PlanRequest logged = request;
+  if (!log.kv_dtype.empty()) {
+    ASSIGN_OR_RETURN(logged.kv_dtype, ParseKvDtype(log.kv_dtype));
+  }
+  if (request.kv_dtype == KvDtype::kAuto) request.kv_dtype = logged.kv_dtype;
+  if (log.lists_arguments) logged.utilization = log.utilization;
+  ASSIGN_OR_RETURN(const PlanResult by_flags, Plan(model, request));
+  ASSIGN_OR_RETURN(const PlanResult by_log, Plan(model, logged));
+  const auto cache_type = [](const PlanSettings& settings) {
+    return settings.kv_dtype == KvDtype::kAuto ? DtypeName(settings.dtype)
+                                               : KvDtypeName(settings.kv_dtype);
+  };
+  if (cache_type(by_flags.settings) != cache_type(by_log.settings)) {
+    return BadInput("--kv-dtype is {}, but the log says {}", KvDtypeName(request.kv_dtype),
+                    log.kv_dtype);
+  }
+  if (by_flags.settings.utilization != by_log.settings.utilization) {
+    return BadInput("--utilization is {}, but the logged run has the default, {}",
+                    by_flags.settings.utilization, by_log.settings.utilization);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -118,10 +178,14 @@ absl::StatusOr<PlanRequest> LoggedRequest(const Model& model, const StartupLog& 
         "the logged run sets {}, whose memory a plan does not follow; calibrate on a run without",
         absl::StrJoin(log.unmodelled, " and "));
   }
+  if (request.cache_bytes) {
+    return BadInput("--cache-bytes fixes the cache, which then says nothing of the overheads");
+  }
   ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
   RETURN_IF_ERROR(MergeEngine(log, request.engine));
   RETURN_IF_ERROR(MergeGpu(log, request.gpu));
-  RETURN_IF_ERROR(MergePrecision(model, log, request));
+  RETURN_IF_ERROR(MergeDtype(log, request.dtype));
+  RETURN_IF_ERROR(MergeQuant(model, log, request.quant));
   RETURN_IF_ERROR(MergeParallelism(*inventory, log, request));
   RETURN_IF_ERROR(Merge("--context", log.context, request.context));
   RETURN_IF_ERROR(Merge("--utilization", log.utilization, request.utilization));
@@ -130,13 +194,12 @@ absl::StatusOr<PlanRequest> LoggedRequest(const Model& model, const StartupLog& 
   RETURN_IF_ERROR(Merge("--max-seqs", log.max_seqs, request.max_seqs));
   RETURN_IF_ERROR(Merge("--page-tokens", log.page_tokens, request.page_tokens));
   RETURN_IF_ERROR(Merge("--prefix-caching", log.prefix_caching, request.prefix_caching));
-  if (request.eager && log.eager == false)
-    return BadInput("--eager is set, but the log says enforce_eager=False");
-  request.eager = log.eager.value_or(request.eager);
-  request.text_only = log.text_only.value_or(request.text_only);
+  RETURN_IF_ERROR(MergeSwitch("--eager", log.eager, request.eager));
+  RETURN_IF_ERROR(MergeSwitch("--text-only", log.text_only, request.text_only));
   request.lengths.clear();
   request.corrections = {};
   request.suggest = false;
+  RETURN_IF_ERROR(MergeDefaults(model, log, request));
   return request;
 }
 

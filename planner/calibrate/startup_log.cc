@@ -64,12 +64,29 @@ constexpr auto kCacheMemory = std::to_array<std::string_view>({
 
 constexpr auto kUnmodelledArguments = std::to_array<std::string_view>({
     "speculative_config",
+    "spec_method",
+    "spec_model",
     "enable_lora",
+    "enable_eplb",
+    "disable_hybrid_kv_cache_manager",
+    "disable_sliding_window",
+    "kv_cache_dtype_skip_layers",
+    "mm_encoder_only",
+    "offload_group_size",
     "cpu_offload_gb",
     "kv_cache_memory_bytes",
     "num_gpu_blocks_override",
     "decode_context_parallel_size",
     "prefill_context_parallel_size",
+});
+
+// What gives such a setting away in a log that has lost its line of arguments.
+constexpr auto kUnmodelledTraces = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"Loading drafter model", "speculative_config"},
+    {"Using PunicaWrapper", "enable_lora"},
+    {"Loaded new LoRA adapter", "enable_lora"},
+    {"Total CPU offloaded parameters", "cpu_offload_gb"},
+    {"as specified by kv_cache_memory_bytes", "kv_cache_memory_bytes"},
 });
 
 template <typename Field, typename Value>
@@ -86,9 +103,37 @@ void KeepLeast(std::optional<int64_t>& field, std::optional<int64_t> value) {
   if (value) field = std::min(*value, field.value_or(*value));
 }
 
-// The command line, as a Python dict of the arguments that differ from their
-// defaults.
+void NoteUnmodelled(std::string_view setting, StartupLog& log) {
+  if (std::ranges::count(log.unmodelled, setting) == 0) log.unmodelled.emplace_back(setting);
+}
+
+// Looks for each unmodelled setting, as written between `before` and `after`.
+void ReadUnmodelled(const LogLine& line, std::string_view before, std::string_view after,
+                    StartupLog& log) {
+  for (const std::string_view setting : kUnmodelledArguments) {
+    const std::string key = absl::StrCat(before, setting, after);
+    const std::optional<std::string_view> value = line.Word(key + "{}");
+    const double neutral = setting.ends_with("parallel_size") ? 1 : 0;
+    if (line.Has(key) && value != "None" && value != "False" && value != "[]" &&
+        line.Number(key + "{}") != neutral) {
+      NoteUnmodelled(setting, log);
+    }
+  }
+}
+
+// The command line, as a Python dict of the arguments that differ from their defaults.
 void ReadArguments(const LogLine& line, StartupLog& log) {
+  log.lists_arguments = line.ClosesItsBraces();
+  if (log.lists_arguments) {
+    log.tp = log.pp = log.dp = 1;
+    log.eager = log.expert_parallel = log.text_only = false;
+    log.kv_dtype = "auto";
+  }
+  Update(log.model, line.Word("'model_tag': {}"));
+  Update(log.model, line.Word("'model': {}"));
+  Update(log.context, line.Count("'max_model_len': {}"));
+  Update(log.dp, line.Count("'data_parallel_size': {}"));
+  Update(log.prefix_caching, line.Flag("'enable_prefix_caching': {}"));
   Update(log.quantization, line.Word("'quantization': {}"));
   Update(log.dtype, line.Word("'dtype': {}"));
   Update(log.kv_dtype, line.Word("'kv_cache_dtype': {}"));
@@ -101,17 +146,14 @@ void ReadArguments(const LogLine& line, StartupLog& log) {
   Update(log.eager, line.Flag("'enforce_eager': {}"));
   Update(log.expert_parallel, line.Flag("'enable_expert_parallel': {}"));
   Update(log.text_only, line.Flag("'language_model_only': {}"));
-  for (const std::string_view argument : kUnmodelledArguments) {
-    if (line.Has(absl::StrCat("'", argument, "': "))) {
-      log.unmodelled.emplace_back(argument);
-    }
-  }
+  ReadUnmodelled(line, "'", "': ", log);
 }
 
 // The engine's resolved configuration.
 void ReadEngine(const LogLine& line, StartupLog& log) {
   Update(log.version, line.Word("LLM engine (v{})"));
   Update(log.model, line.Word("with config: model={}"));
+  Update(log.quantization, line.Word(" quantization={}"));
   Update(log.dtype, line.Word(" dtype=torch.{}"));
   Update(log.kv_dtype, line.Word(" kv_cache_dtype={}"));
   Update(log.context, line.Count(" max_seq_len={}"));
@@ -120,11 +162,18 @@ void ReadEngine(const LogLine& line, StartupLog& log) {
   Update(log.dp, line.Count(" data_parallel_size={}"));
   Update(log.eager, line.Flag(" enforce_eager={}"));
   Update(log.prefix_caching, line.Flag(" enable_prefix_caching={}"));
+  ReadUnmodelled(line, " ", "=", log);
 }
 
 void ReadSettings(const LogLine& line, StartupLog& log) {
   Update(log.version, line.Word("vLLM API server version {}"));
   Update(log.version, line.Word("█ version {}"));  // The banner.
+  Update(log.architecture, line.Word("Resolved architecture: {}"));
+  Update(log.model, line.Word("Starting to load model {}"));
+  if (log.model.ends_with("...")) log.model.resize(log.model.size() - 3);
+  for (const auto& [trace, setting] : kUnmodelledTraces) {
+    if (line.Has(trace)) NoteUnmodelled(setting, log);
+  }
   Update(log.context, line.Count("Using max model len {}"));
   Update(log.context, line.Count("Maximum concurrency for {} tokens"));
   Update(log.max_batched_tokens, line.Count("prefill is enabled with max_num_batched_tokens={}"));

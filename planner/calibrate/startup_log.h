@@ -30,10 +30,11 @@ struct StartupLog {
   static constexpr int64_t kUnnamedStage = -1;
 
   std::string version;
-  std::string model;
-  std::string dtype;     // "bfloat16".
-  std::string kv_dtype;  // "auto", "fp8".
-  // Only if it was asked for on the command line.
+  std::string model;         // A Hub id, a path or a URL, which may hold a secret.
+  std::string architecture;  // "LlamaForCausalLM".
+  std::string dtype;         // "bfloat16".
+  std::string kv_dtype;      // "auto", "fp8".
+  // "None" for unquantized weights.
   std::string quantization;
   std::optional<int64_t> context;
   std::optional<int64_t> tp;
@@ -47,6 +48,8 @@ struct StartupLog {
   std::optional<bool> expert_parallel;
   std::optional<bool> text_only;
   std::optional<bool> prefix_caching;
+  // Whether the log lists every argument that differs from its default.
+  bool lists_arguments = false;
   // Settings in force that change memory in ways a plan does not follow.
   std::vector<std::string> unmodelled;
 

@@ -3,9 +3,12 @@
 #include <cmath>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -26,6 +29,7 @@ namespace {
 
 using ::testing::Contains;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 // Llama 3.1 8B on an H100 under vLLM 0.19.0, as measured by llm-d-incubation/llm-d-planner. At TP 2
 // the same machine logged a concurrency of 127.53, and at PP 2 what kPipelineLog has.
@@ -115,6 +119,104 @@ TEST_F(Calibrating, RefusesALogOfSomethingElse) {
   EXPECT_THAT(From(kLog), IsBadInput("--tp is 2, but the log says 1"));
   given_ = {};
   EXPECT_THAT(From(kLog), IsBadInput("pass --gpu"));
+}
+
+std::string Serving(std::string_view model, std::string_view weights = "14.99") {
+  return absl::StrReplaceAll(kLog, {{"'m'", absl::StrCat("'", model, "'")}, {"14.99", weights}});
+}
+
+TEST_F(Calibrating, RefusesAnotherModelByItsNameOrItsFigures) {
+  EXPECT_THAT(From(Serving("mistralai/Mistral-7B-Instruct-v0.3")), IsBadInput("Mistral-7B"));
+  EXPECT_THAT(From(Serving("/model", "13.51")), IsBadInput("13.51 GiB of weights"));
+  EXPECT_THAT(From(Serving("/hub/models--Qwen--Qwen3-8B/snapshots/b968826d", "15.27")),
+              IsBadInput("'Qwen3-8B'"));
+  EXPECT_THAT(From(Serving("/model", "15.27") + "Resolved architecture: Qwen3ForCausalLM"),
+              IsBadInput("15.27 GiB"));
+  // Qwen3 8B weighs nearly the same, but a token takes 144 KiB of its cache, not 128.
+  EXPECT_THAT(From(absl::StrReplaceAll(Serving("/model", "15.27"), {{"58.11x", "51.65x"}})),
+              IsBadInput("89% of the tokens"));
+}
+
+TEST_F(Calibrating, TakesTheSameModelUnderAnyName) {
+  for (const char* name :
+       {"/models/current", "./llama/", "support-bot", "/srv/qwen/model", "/models/gpt-4",
+        "acme/support-v2", "s3://bucket/weights", "deepseek-ai/DeepSeek-R1-Distill-Llama-8B"}) {
+    EXPECT_OK(From(Serving(name))) << name;
+  }
+  EXPECT_OK(From(Serving("acme/Phi-Beta") + "Resolved architecture: LlamaForCausalLM"));
+  // Under the model's own name, a tenth more is what calibration is for.
+  EXPECT_OK(From(Serving("/models/Llama-3.1-8B", "16.50")));
+}
+
+TEST_F(Calibrating, RefusesFlagsThatContradictTheLog) {
+  const std::string log = absl::StrReplaceAll(kLog, {{"False", "False, quantization=None"}});
+  const Gpu gpu = given_.gpu;
+  for (const auto& [request, flag] : {
+           std::pair(PlanRequest{.engine = ParseEngine("vllm@0.32").value(), .gpu = gpu},
+                     "--engine"),
+           {{.gpu = gpu, .gpus = 4}, "--gpu"},
+           {{.gpu = gpu, .expert_parallel = true}, "--expert-parallel"},
+           {{.gpu = gpu, .dp_attention = 2}, "--dp-attention"},
+           {{.gpu = gpu, .quant = Quant::kFp8}, "--quant"},
+           {{.gpu = gpu, .kv_dtype = KvDtype::kFp8}, "--kv-dtype"},
+           {{.gpu = gpu, .cache_bytes = kGiB}, "--cache-bytes"},
+           {{.gpu = gpu, .eager = true}, "--eager"},
+           {{.gpu = gpu, .text_only = true}, "--text-only"},
+       }) {
+    given_ = request;
+    EXPECT_THAT(From(log), IsBadInput(flag));
+  }
+  given_ = {.gpu = gpu, .gpus = 4, .tp = 1, .quant = Quant::kNone, .kv_dtype = KvDtype::kBfloat16};
+  EXPECT_OK(From(log));
+
+  given_ = {.gpu = gpu, .utilization = 0.95};
+  EXPECT_THAT(From(absl::StrReplaceAll(log, {{", 'gpu_memory_utilization': 0.95", ""}})),
+              IsBadInput("has the default, 0.9"));
+  // A line that was cut short may have lost the argument.
+  EXPECT_OK(From(absl::StrReplaceAll(log, {{", 'gpu_memory_utilization': 0.95}", ""}})));
+}
+
+TEST_F(Calibrating, RefusesARunWithMoreThanTheModelOnTheGpu) {
+  for (const auto& [text, setting] : {
+           std::pair("'m', speculative_config=SpeculativeConfig(method='mtp')",
+                     "speculative_config"),
+           {"'m', decode_context_parallel_size=2", "decode_context_parallel_size"},
+           {"'m'\nLoading drafter model...", "speculative_config"},
+           {"'m'\nINFO Using PunicaWrapperGPU.", "enable_lora"},
+       }) {
+    EXPECT_THAT(From(absl::StrReplaceAll(kLog, {{"'m'", text}})),
+                FailsWith(absl::StatusCode::kUnimplemented, setting));
+  }
+  EXPECT_OK(From(absl::StrReplaceAll(
+      kLog, {{"'m'", "'m', speculative_config=None, decode_context_parallel_size=1"}})));
+  // vLLM prints this whenever it measures its CUDA graphs.
+  EXPECT_OK(
+      From(absl::StrCat(kLog, "Overriding num_gpu_blocks=0 with num_gpu_blocks_override=512")));
+}
+
+TEST_F(Calibrating, RepeatsNoSecretOfTheLog) {
+  for (const char* model : {"https://me:SECRET@host", "s3://me:SECRET@host/mistral?key=SECRET/x",
+                            "org/mistral#SECRET", "/SECRET/llama"}) {
+    for (const char* weights : {"14.99", "13.51", "30"}) {
+      const absl::StatusOr<Calibration> result = From(
+          absl::StrReplaceAll(Serving(model, weights),
+                              {{"0.95", "0.95, 'api_key': ['SECRET'], 'hf_token': 'SECRET'"}}));
+      const std::string said = result.ok() ? ProfileJson(result->profile).root().Serialize() +
+                                                 absl::StrJoin(result->assumptions, " ")
+                                           : std::string(result.status().message());
+      EXPECT_THAT(said, Not(HasSubstr("SECRET")));
+    }
+  }
+}
+
+TEST_F(Calibrating, RefusesAMeasurementOfAnotherModel) {
+  ASSERT_OK_AND_ASSIGN(const JsonDocument measured, JsonDocument::Parse(R"({
+      "device": "cpu", "block": 0, "parameters": 218112000,
+      "results": [{"quant": "none", "estimated_bytes": 1000, "measured_bytes": 1010}]})",
+                                                                        ""));
+  EXPECT_OK(CalibrateOnMeasurement(model_, measured.root()));
+  EXPECT_THAT(CalibrateOnMeasurement(PresetModel("qwen3-8b"), measured.root()),
+              IsBadInput("another model"));
 }
 
 TEST_F(Calibrating, AProfileServesOnlyItsOwnModelEngineAndGpu) {
