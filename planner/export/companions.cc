@@ -8,8 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/crc/crc32c.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "boost/json.hpp"
 #include "planner/export/loader.h"
@@ -65,6 +68,15 @@ json::object BitsAndBytesConfig(const Loader& loader, Quant quant, Dtype dtype) 
   return config;
 }
 
+absl::Status ReadInPieces(ByteSource& file,
+                          absl::FunctionRef<absl::Status(std::string_view)> take) {
+  for (int64_t done = 0; done < file.size(); done += kMiB) {
+    ASSIGN_OR_RETURN(const std::string piece, file.Read(done, std::min(kMiB, file.size() - done)));
+    RETURN_IF_ERROR(take(piece));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> QuantizedConfig(const NamedText& config, const Loader& loader,
@@ -87,6 +99,11 @@ absl::StatusOr<std::string> QuantizedConfig(const NamedText& config, const Loade
   return text + "\n}\n";
 }
 
+bool IsQuantizedConfig(std::string_view text) {
+  return absl::StrContains(text, R"(
+  "quantization_config": {"quant_method":"bitsandbytes","load_in_4bit":)");
+}
+
 absl::StatusOr<std::vector<Companion>> FindCompanions(const std::string& folder) {
   const std::unique_ptr<Folder> files = OpenFolder(folder);
   ASSIGN_OR_RETURN(const std::vector<std::string> names, files->List());
@@ -94,7 +111,13 @@ absl::StatusOr<std::vector<Companion>> FindCompanions(const std::string& folder)
   for (const std::string& name : names) {
     if (!IsCompanion(name)) continue;
     ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> file, files->Open(name));
-    if (file != nullptr) companions.push_back({name, file->size()});
+    if (file == nullptr) continue;
+    absl::crc32c_t checksum = absl::ComputeCrc32c(name);
+    RETURN_IF_ERROR(ReadInPieces(*file, [&checksum](std::string_view piece) {
+      checksum = absl::ExtendCrc32c(checksum, piece);
+      return absl::OkStatus();
+    }));
+    companions.push_back({name, file->size(), absl::StrCat(checksum)});
   }
   return companions;
 }
@@ -103,12 +126,7 @@ absl::Status CopyCompanion(const std::string& folder, const Companion& file, Out
   ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> source,
                    OpenFile(absl::StrCat(folder, "/", file.name)));
   RETURN_IF_ERROR(output.BeginFile(file.name));
-  for (int64_t done = 0; done < source->size(); done += kMiB) {
-    ASSIGN_OR_RETURN(const std::string chunk,
-                     source->Read(done, std::min(kMiB, source->size() - done)));
-    RETURN_IF_ERROR(output.Append(chunk));
-  }
-  return absl::OkStatus();
+  return ReadInPieces(*source, [&output](std::string_view piece) { return output.Append(piece); });
 }
 
 }  // namespace blockfit

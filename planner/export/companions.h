@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -21,9 +22,13 @@ namespace blockfit {
 absl::StatusOr<std::string> QuantizedConfig(const NamedText& config, const Loader& loader,
                                             Quant quant, Dtype dtype);
 
+// Whether QuantizedConfig wrote `text`. transformers lays the same keys out differently.
+bool IsQuantizedConfig(std::string_view text);
+
 struct Companion {
   std::string name;
   int64_t bytes = 0;
+  std::string checksum;  // Of the name and the contents.
 };
 
 // The tokenizer, the generation config, the licence and the like: not weights, nor the config.

@@ -27,7 +27,9 @@
 #include "planner/inventory/inventory.h"
 #include "planner/model/model.h"
 #include "quant/base/errors.h"
+#include "quant/base/file.h"
 #include "quant/base/json.h"
+#include "quant/base/limits.h"
 #include "quant/base/progress.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
@@ -52,7 +54,8 @@ struct Parameter {
 
 // transformers 5 holds a block's routed experts as one [experts, outputs, inputs] tensor for each
 // projection, with each expert's gate and up weights joined.
-void AddExperts(const Weight& weight, Parameter parameter, std::vector<Parameter>& parameters) {
+void AddExperts(const SourceWeight& weight, Parameter parameter,
+                std::vector<Parameter>& parameters) {
   std::string& name = parameter.entry.name;
   const size_t copy = name.find(kCopyPlaceholder);
   const std::string experts = name.substr(0, copy);
@@ -82,7 +85,7 @@ void AddExperts(const Weight& weight, Parameter parameter, std::vector<Parameter
 std::vector<Parameter> ListParameters(const SourceWeights& source, const Loader& loader,
                                       std::optional<Dtype> dtype) {
   std::vector<Parameter> parameters;
-  for (const Weight& weight : source.weights) {
+  for (const SourceWeight& weight : source.weights) {
     const auto describe = [&](std::string name, const StoredTensor& stored) {
       return Parameter{.entry = {loader.Rename(std::move(name)),
                                  WrittenDtype(weight, stored, dtype), stored.shape},
@@ -132,7 +135,7 @@ class DeviceLookup {
 absl::Status PlaceTiedHead(const TensorSpec& head, const Loader& loader,
                            const DeviceLookup& devices, const SourceWeights& source,
                            std::vector<Parameter>& parameters) {
-  const auto weight = std::ranges::find_if(source.weights, [&](const Weight& candidate) {
+  const auto weight = std::ranges::find_if(source.weights, [&](const SourceWeight& candidate) {
     return candidate.spec.role == TensorRole::kEmbedding && candidate.spec.shape == head.shape;
   });
   if (weight == source.weights.end()) return absl::OkStatus();
@@ -225,6 +228,18 @@ std::string EncodeDispatch(const SourceWeights& source, const DeviceMap& map,
          "\n";
 }
 
+FileNames EarlierOffloadFiles(const std::string& folder) {
+  FileNames files = OwnOffloadFiles(folder);
+  const absl::StatusOr<JsonDocument> dispatch = JsonDocument::Parse(
+      ReadFile(absl::StrCat(folder, "/", kDispatchName), kMaxHeaderBytes).value_or(""), "",
+      kMaxHeaderBytes);
+  if (dispatch.ok() && dispatch->root()["checkpoint"].present() &&
+      dispatch->root()["resident"].present()) {
+    files.emplace(kDispatchName);
+  }
+  return files;
+}
+
 absl::StatusOr<Loader> CheckOffloadable(const Model& model, const OffloadRequest& request) {
   if (model.is_quantized() || (request.quant != Quant::kAuto && request.quant != Quant::kNone)) {
     return BadInput(
@@ -278,12 +293,14 @@ absl::StatusOr<OffloadResult> Offload(const Model& model, const OffloadRequest& 
   }
   ASSIGN_OR_RETURN(const std::string index, EncodeOffloadIndex(entries));
 
+  OutputOptions options = {.force = request.force,
+                           .bytes = result.bytes + std::ssize(index) + std::ssize(dispatch),
+                           .files = result.tensors + 2,
+                           .inputs = source.checkpoint->files,
+                           .earlier_output = EarlierOffloadFiles};
+  options.inputs.push_back(request.device_map_file);
   ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output,
-                   OutputFolder::Create(request.output, {.force = request.force,
-                                                         .bytes = result.bytes + std::ssize(index) +
-                                                                  std::ssize(dispatch),
-                                                         .files = result.tensors + 2,
-                                                         .inputs = source.checkpoint->files}));
+                   OutputFolder::Create(request.output, options));
   WeightReader reader(*source.checkpoint, input_bytes, progress);
   RETURN_IF_ERROR(Write(parameters, reader, *output));
   RETURN_IF_ERROR(output->AddFile(std::string(kOffloadIndexName), index));

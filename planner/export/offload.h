@@ -25,7 +25,9 @@ struct OffloadRequest {
   std::optional<Dtype> dtype;
   // How the model is to be loaded. No quantized one can have entries on disk.
   Quant quant = Quant::kAuto;
-  bool force = false;  // Replace an existing output.
+  bool force = false;  // Replace an earlier output.
+  // Where `device_map` was read from, if anywhere. It is never replaced.
+  std::string device_map_file;
 };
 
 struct OffloadResult {

@@ -11,9 +11,11 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "fmt/format.h"
 #include "planner/export/bitsandbytes.h"
 #include "planner/export/companions.h"
+#include "planner/export/earlier_output.h"
 #include "planner/export/loader.h"
 #include "planner/export/recipe.h"
 #include "planner/export/shard_plan.h"
@@ -65,7 +67,7 @@ absl::StatusOr<Loader> CheckQuantizable(const Model& model, const QuantizeReques
 }
 
 // Also adds the weight to the result's sums.
-absl::StatusOr<Conversion> PlanConversion(const Weight& weight, const StoredTensor& input,
+absl::StatusOr<Conversion> PlanConversion(const SourceWeight& weight, const StoredTensor& input,
                                           QuantizeResult& result) {
   const TensorSpec& spec = weight.spec;
   const bool buffer = spec.kind == TensorKind::kBuffer;
@@ -94,12 +96,15 @@ absl::StatusOr<Conversion> PlanConversion(const Weight& weight, const StoredTens
 absl::StatusOr<OutputPlan> PlanOutput(const SourceWeights& source, const QuantizeRequest& request,
                                       QuantizeResult& result) {
   std::vector<Conversion> conversions;
-  for (const Weight& weight : source.weights) {
+  for (const SourceWeight& weight : source.weights) {
     for (const StoredTensor* input : weight.copies) {
       ASSIGN_OR_RETURN(conversions.emplace_back(), PlanConversion(weight, *input, result));
     }
   }
-  OutputPlan plan = {.shards = PlanShards(std::move(conversions), request.max_shard_bytes)};
+  OutputPlan plan;
+  ASSIGN_OR_RETURN(plan.companions, FindCompanions(source.folder));
+  plan.shards =
+      PlanShards(std::move(conversions), request.max_shard_bytes, RecordOfCopies(plan.companions));
   int64_t bytes = -result.buffer_bytes - result.metadata_bytes;
   for (const ShardPlan& shard : plan.shards) bytes += shard.data_bytes;
   if (bytes != result.weight_bytes) {
@@ -108,9 +113,8 @@ absl::StatusOr<OutputPlan> PlanOutput(const SourceWeights& source, const Quantiz
                  result.weight_bytes);
   }
   if (plan.shards.size() > 1) {
-    plan.texts.push_back({"model.safetensors.index.json", EncodeShardIndex(plan.shards)});
+    plan.texts.push_back({std::string(kShardIndexName), EncodeShardIndex(plan.shards)});
   }
-  ASSIGN_OR_RETURN(plan.companions, FindCompanions(source.folder));
   return plan;
 }
 
@@ -229,13 +233,23 @@ absl::StatusOr<QuantizeResult> QuantizeCheckpoint(const Model& model,
                                                        result.quant, result.dtype));
   plan.texts.push_back({"config.json", std::move(config)});
   const int64_t bytes = ListFiles(plan, result.files);
-  if (request.dry_run) return result;
+  OutputOptions options = {.force = request.force,
+                           .bytes = bytes,
+                           .files = std::ssize(result.files),
+                           .inputs = source.checkpoint->files,
+                           .earlier_output = [&plan](const std::string& folder) {
+                             return EarlierQuantizedFiles(folder, plan.companions);
+                           }};
+  for (const Companion& file : plan.companions) {
+    options.inputs.push_back(absl::StrCat(source.folder, "/", file.name));
+  }
+  if (request.dry_run) {
+    if (!request.output.empty()) RETURN_IF_ERROR(OutputFolder::Check(request.output, options));
+    return result;
+  }
 
   ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output,
-                   OutputFolder::Create(request.output, {.force = request.force,
-                                                         .bytes = bytes,
-                                                         .files = std::ssize(result.files),
-                                                         .inputs = source.checkpoint->files}));
+                   OutputFolder::Create(request.output, options));
   WeightReader reader(*source.checkpoint, result.input_bytes, progress);
   RETURN_IF_ERROR(Write(source, plan, request, reader, *output));
   result.written = true;

@@ -23,8 +23,8 @@ struct QuantizeRequest {
   std::optional<Dtype> dtype;  // Of all that stays unquantized. See ResolveDtype.
   int64_t max_shard_bytes = 5'000'000'000;
   int threads = 0;       // 0 for every CPU.
-  bool force = false;    // Replace an existing output.
-  bool dry_run = false;  // Predict the sizes, and write nothing.
+  bool force = false;    // Replace an earlier output.
+  bool dry_run = false;  // Predict the sizes, check `output` if it is set, and write nothing.
 };
 
 // The tensors take weight_bytes + buffer_bytes + metadata_bytes.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,7 +19,7 @@ namespace blockfit {
 namespace {
 
 // As the safetensors library does, puts the widest types first, which aligns every tensor.
-void PlaceTensors(ShardPlan& shard) {
+void PlaceTensors(ShardPlan& shard, const std::map<std::string, std::string>& metadata) {
   std::vector<StoredTensor*> order;
   for (Conversion& conversion : shard.conversions) {
     for (StoredTensor& output : conversion.outputs) order.push_back(&output);
@@ -28,14 +29,15 @@ void PlaceTensors(ShardPlan& shard) {
   std::vector<StoredTensor> tensors;
   tensors.reserve(order.size());
   for (const StoredTensor* tensor : order) tensors.push_back(*tensor);
-  shard.header = EncodeSafetensorsHeader(tensors);
+  shard.header = EncodeSafetensorsHeader(tensors, metadata);
   int64_t offset = std::ssize(shard.header);
   for (StoredTensor* tensor : order) tensor->offset = std::exchange(offset, offset + tensor->bytes);
 }
 
 }  // namespace
 
-std::vector<ShardPlan> PlanShards(std::vector<Conversion> conversions, int64_t max_bytes) {
+std::vector<ShardPlan> PlanShards(std::vector<Conversion> conversions, int64_t max_bytes,
+                                  const std::map<std::string, std::string>& metadata) {
   std::vector<ShardPlan> shards;
   for (Conversion& conversion : conversions) {
     int64_t bytes = 0;
@@ -46,9 +48,9 @@ std::vector<ShardPlan> PlanShards(std::vector<Conversion> conversions, int64_t m
   }
   for (size_t i = 0; i < shards.size(); ++i) {
     shards[i].name = shards.size() == 1
-                         ? "model.safetensors"
+                         ? std::string(kOnlyShardName)
                          : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
-    PlaceTensors(shards[i]);
+    PlaceTensors(shards[i], metadata);
   }
   return shards;
 }

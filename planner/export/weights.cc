@@ -100,7 +100,7 @@ absl::StatusOr<SourceWeights> FindWeights(const Model& model) {
 
   const TensorFinder finder(*source.checkpoint);
   finder.ForEachStoredSpec(inventory, [&](const std::string& prefix, const TensorSpec& spec) {
-    Weight weight = {spec, prefix};
+    SourceWeight weight = {spec, prefix};
     for (int64_t copy = 0; copy < (spec.stacked ? 1 : spec.count); ++copy) {
       const StoredTensor* stored = finder.FindCopy(inventory, prefix, spec, copy);
       if (stored == nullptr) return;  // A buffer that was not saved.
@@ -139,7 +139,8 @@ absl::Status WeightReader::Copy(const StoredTensor& tensor, Dtype dtype, OutputF
   return absl::OkStatus();
 }
 
-Dtype WrittenDtype(const Weight& weight, const StoredTensor& stored, std::optional<Dtype> wanted) {
+Dtype WrittenDtype(const SourceWeight& weight, const StoredTensor& stored,
+                   std::optional<Dtype> wanted) {
   const Dtype own = stored.type.dtype.value_or(Dtype::kUint8);  // safetensors always has one.
   return weight.spec.kind == TensorKind::kBuffer ? own : wanted.value_or(own);
 }

@@ -22,7 +22,7 @@
 namespace blockfit {
 
 // One tensor of the inventory, with all its copies.
-struct Weight {
+struct SourceWeight {
   TensorSpec spec;
   std::string prefix;                       // Its block's; empty outside the blocks.
   std::vector<const StoredTensor*> copies;  // One in all if they are stacked.
@@ -33,7 +33,7 @@ struct SourceWeights {
   const Inventory* inventory = nullptr;
   const Checkpoint* checkpoint = nullptr;
   std::string folder;
-  std::vector<Weight> weights;  // In the inventory's order.
+  std::vector<SourceWeight> weights;  // In the inventory's order.
   std::vector<std::string> notes;
 };
 
@@ -60,7 +60,8 @@ class WeightReader {
 };
 
 // The dtype that a weight is written in: `wanted`, or its own for a buffer.
-Dtype WrittenDtype(const Weight& weight, const StoredTensor& stored, std::optional<Dtype> wanted);
+Dtype WrittenDtype(const SourceWeight& weight, const StoredTensor& stored,
+                   std::optional<Dtype> wanted);
 
 // `path` from the root, so that it holds in any working directory.
 std::string AbsolutePath(const std::string& path);

@@ -1,12 +1,15 @@
 #include "quant/base/file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -21,6 +24,8 @@
 
 namespace blockfit {
 namespace {
+
+std::atomic<int> live_drafts = 0;
 
 absl::StatusCode CodeForErrno(int error_number) {
   switch (error_number) {
@@ -74,18 +79,36 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, int64_t limit) {
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view bytes) {
-  const std::string draft = absl::StrCat(path, ".partial-", getpid());
+  std::string target = path;
+  struct stat earlier = {};
+  const bool exists = lstat(path.c_str(), &earlier) == 0;
+  if (exists) {
+    std::error_code error;
+    target = std::filesystem::canonical(path, error);
+    if (error || stat(target.c_str(), &earlier) != 0 || !S_ISREG(earlier.st_mode)) {
+      return Error(absl::StatusCode::kAlreadyExists, "{} exists and is not a regular file", path);
+    }
+  }
+  const DraftGuard guard;
+  const std::string draft = absl::StrCat(target, ".partial-", getpid());
   std::FILE* file = std::fopen(draft.c_str(), "wxe");
   if (file == nullptr) return FileError(path, errno);
   const absl::Cleanup discard = [&] {
     static_cast<void>(std::fclose(file));
     unlink(draft.c_str());
   };
+  // Some file systems have no permissions to keep.
+  if (exists) static_cast<void>(fchmod(fileno(file), earlier.st_mode & ACCESSPERMS));
   if (std::fwrite(bytes.data(), 1, bytes.size(), file) != bytes.size() || std::fflush(file) != 0 ||
-      fsync(fileno(file)) != 0 || std::rename(draft.c_str(), path.c_str()) != 0) {
+      fsync(fileno(file)) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) {
     return FileError(path, errno);
   }
   return absl::OkStatus();
 }
+
+DraftGuard::DraftGuard() { ++live_drafts; }
+DraftGuard::~DraftGuard() { --live_drafts; }
+
+bool DraftGuard::AnyExists() { return live_drafts > 0; }
 
 }  // namespace blockfit

@@ -173,10 +173,27 @@ absl::StatusOr<std::string> EncodeOffloadIndex(std::span<const OffloadEntry> ent
   return ToJsonText(std::move(index), /*pretty=*/true) + "\n";
 }
 
+FileNames OwnOffloadFiles(const std::string& folder) {
+  const std::string text = ReadFile(fs::path(folder) / kOffloadIndexName).value_or("");
+  const absl::StatusOr<JsonDocument> index = JsonDocument::Parse(text, "");
+  if (!index.ok() || !index->root().is_object()) return {};
+  FileNames files = {std::string(kOffloadIndexName)};
+  std::vector<OffloadEntry> entries;
+  for (const auto members = index->root().Members(); const auto& [name, node] : *members) {
+    files.insert(absl::StrCat(name, kDataEnding));
+    entries.push_back({std::string(name), ReadDtype(node["dtype"]).value_or(Dtype::kUint8),
+                       ReadShape(node["shape"]).value_or(Shape())});
+  }
+  // accelerate lays the same index out differently.
+  if (const auto ours = EncodeOffloadIndex(entries); !ours.ok() || *ours != text) return {};
+  return files;
+}
+
 absl::Status SaveOffloadFolder(const std::string& folder, std::span<const NamedTensorView> tensors,
                                bool force) {
   std::vector<OffloadEntry> entries;
-  OutputOptions options = {.force = force, .files = std::ssize(tensors) + 1};
+  OutputOptions options = {
+      .force = force, .files = std::ssize(tensors) + 1, .earlier_output = OwnOffloadFiles};
   for (const auto& [name, tensor] : tensors) {
     ASSIGN_OR_RETURN(std::string file, OffloadFileName(name));
     entries.push_back({std::string(name), tensor.values.dtype,

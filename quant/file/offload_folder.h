@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "quant/layout/dtype.h"
@@ -47,17 +48,20 @@ struct NamedTensorView {
 };
 
 // Writes every bit of the tensors; the folder appears whole or not at all. One
-// that already holds files is AlreadyExists, unless `force` replaces it.
+// that already holds files is AlreadyExists, unless blockfit wrote them all and `force` is set.
 absl::Status SaveOffloadFolder(const std::string& folder, std::span<const NamedTensorView> tensors,
                                bool force = false);
 
-// The two parts of the format, for writers that stream their tensors.
+// The parts of the format, for writers that stream their tensors.
 
 // "NAME.dat". Fails for a name that could not be a file in the folder.
 absl::StatusOr<std::string> OffloadFileName(std::string_view tensor_name);
 
 // The text of index.json. It uses only each entry's name, dtype and shape.
 absl::StatusOr<std::string> EncodeOffloadIndex(std::span<const OffloadEntry> entries);
+
+// The names of the files in `folder` that blockfit wrote; none if the folder is accelerate's own.
+absl::flat_hash_set<std::string> OwnOffloadFiles(const std::string& folder);
 
 }  // namespace blockfit
 

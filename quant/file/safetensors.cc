@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -182,8 +183,11 @@ absl::StatusOr<uint64_t> CountSafetensorsEntries(ByteSource& file) {
   return count;
 }
 
-std::string EncodeSafetensorsHeader(std::span<const StoredTensor> tensors) {
-  boost::json::object header = {{kMetadataKey, boost::json::object{{"format", "pt"}}}};
+std::string EncodeSafetensorsHeader(std::span<const StoredTensor> tensors,
+                                    const std::map<std::string, std::string>& metadata) {
+  boost::json::object texts = {{"format", "pt"}};
+  for (const auto& [key, text] : metadata) texts[key] = text;
+  boost::json::object header = {{kMetadataKey, std::move(texts)}};
   int64_t offset = 0;
   for (const StoredTensor& tensor : tensors) {
     header[tensor.name] = {{"dtype", tensor.type.name},

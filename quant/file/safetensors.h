@@ -5,6 +5,7 @@
 #define BLOCKFIT_QUANT_FILE_SAFETENSORS_H_
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,7 +27,8 @@ absl::StatusOr<uint64_t> CountSafetensorsEntries(ByteSource& file);
 
 // All that precedes the data in a file of these tensors, which follow in the order given. Uses
 // each one's name, type, shape and bytes.
-std::string EncodeSafetensorsHeader(std::span<const StoredTensor> tensors);
+std::string EncodeSafetensorsHeader(std::span<const StoredTensor> tensors,
+                                    const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace blockfit
 

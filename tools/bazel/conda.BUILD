@@ -15,6 +15,7 @@ cc_library(
         "base",
         "city",
         "cord",
+        "crc32c",
         "hash",
         "hashtablez_sampler",
         "int128",

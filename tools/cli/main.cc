@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
@@ -19,6 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "boost/json.hpp"
 #include "fmt/format.h"
+#include "quant/base/cancellation.h"
 #include "quant/base/errors.h"
 #include "quant/base/file.h"
 #include "quant/base/json.h"
@@ -192,10 +194,29 @@ absl::StatusOr<Exit> RunWithinMemory(Words words) {
   }
 }
 
+std::atomic<int> pending_signal = 0;
+
+void DieOf(int signal) {
+  static_cast<void>(std::signal(signal, SIG_DFL));
+  static_cast<void>(std::raise(signal));
+}
+
+// Dies at once, unless a writer has a half-written output to remove first.
+void OnStopSignal(int signal) {
+  pending_signal = signal;
+  if (!DraftGuard::AnyExists()) DieOf(signal);
+}
+
 Exit Main(Words words) {
   // Passing `ulimit -f` is then a failed write, which is cleaned up and reported.
   std::signal(SIGXFSZ, SIG_IGN);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    // One that the parent ignores, as nohup does, stays ignored.
+    if (std::signal(signal, OnStopSignal) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+  CancellationScope scope([] { return pending_signal != 0; });
   const absl::StatusOr<Exit> exit = RunWithinMemory(words);
+  if (pending_signal != 0) DieOf(pending_signal);
   if (exit.ok()) return *exit;
   Complain(exit.status().message());
   return IsEnvironmentFailure(exit.status()) ? Exit::kEnvironmentFailed : Exit::kBadInput;

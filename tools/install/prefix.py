@@ -3,13 +3,18 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 # Third-party libraries stay out of lib/ itself, where they would shadow the system's own once the
 # prefix is /usr/local.
 PRIVATE_LIBRARIES = Path("lib/blockfit")
+
+NOTICE = PRIVATE_LIBRARIES / "NOTICE"
+NOTICE_HEADING = "The libraries in this folder come from these conda-forge packages.\n"
 
 # A process must hold one C++ runtime, so these keep their names and a host program's copy wins.
 RUNTIME_LIBRARIES = ("libstdc++.so", "libgcc_s.so")
@@ -48,13 +53,13 @@ class Prefix:
     def write_notice(self) -> None:
         """Lists the packages that the bundled libraries come from, with their licences."""
         wanted = {f"lib/{library}" for library in self._bundled}
-        lines = ["The libraries in this folder come from these conda-forge packages.\n"]
+        lines = [NOTICE_HEADING]
         for record in sorted((self._environment / "conda-meta").glob("*.json")):
             package = json.loads(record.read_bytes())
             if not wanted.isdisjoint(package["files"]):
                 lines.append(f"{package['name']} {package['version']}: {package['license']}")
         if wanted:
-            (self._root / PRIVATE_LIBRARIES / "NOTICE").write_text("\n".join(lines) + "\n")
+            (self._root / NOTICE).write_text("\n".join(lines) + "\n")
 
     def _run(self, tool: str, *arguments: str | Path) -> str:
         command = [self._environment / "bin" / tool, *arguments]
@@ -103,3 +108,18 @@ def write_prefix(manifest: Path, root: Path) -> None:
 def user_path(text: str) -> Path:
     """Resolves an argument against the folder in which the user typed `bazel run`."""
     return Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), text).absolute()
+
+
+def check_replaceable(target: Path, recognise: Callable[[Path], bool]) -> None:
+    """Raises FileExistsError unless `target` is absent, or a regular file of an earlier run."""
+    if target.is_symlink() or (target.exists() and not (target.is_file() and recognise(target))):
+        raise FileExistsError(
+            f"{target} exists and is not a file that blockfit wrote; move it away"
+        )
+
+
+def exit_on_stop_signals() -> None:
+    """Makes SIGTERM and SIGHUP unwind as Ctrl-C does, which removes temporary folders."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))

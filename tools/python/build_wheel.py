@@ -3,12 +3,13 @@
 import argparse
 import base64
 import hashlib
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
 import tomllib
-from tools.install.prefix import user_path, write_prefix
+from tools.install.prefix import check_replaceable, exit_on_stop_signals, user_path, write_prefix
 
 # The glibc of the sysroot in environment.yml.
 PLATFORM = "manylinux_2_28_x86_64"
@@ -49,7 +50,11 @@ def pack(tree: Path, record: str, wheel: Path) -> None:
         archive.writestr(record, "".join(rows) + f"{record},,\n")
 
 
-def main() -> None:
+def is_our_wheel(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "blockfit/bin/blockfit").exists()
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, usage="./bazelw run //:wheel -- FOLDER")
     parser.add_argument("--manifest", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--version-file", type=Path, required=True, help=argparse.SUPPRESS)
@@ -60,6 +65,12 @@ def main() -> None:
     version = arguments.version_file.read_text().strip()
     release, tag = f"blockfit-{version}", f"{arguments.abi}-{PLATFORM}"
     wheel = arguments.folder / f"{release}-{tag}.whl"
+    try:
+        check_replaceable(wheel, is_our_wheel)
+    except FileExistsError as error:
+        print(error, file=sys.stderr)
+        return 2
+    exit_on_stop_signals()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=arguments.folder, prefix=".packing-") as folder:
         tree, partial = Path(folder, "tree"), Path(folder, "wheel")
@@ -69,7 +80,8 @@ def main() -> None:
         pack(tree, f"{release}.dist-info/RECORD", partial)
         partial.replace(wheel)
     print(wheel)
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -139,6 +139,51 @@ TEST(Quantize, RefusesWhatCouldNotLoad) {
   EXPECT_THAT(QuantizeCheckpoint(Open(input), request), IsBadInput("disagree"));
 }
 
+TEST(Quantize, ReplacesItsOwnOutputAndNothingElse) {
+  const fs::path first = ZeroModel(kLlama);
+  const fs::path second = ZeroModel(kGpt2);
+  Put(first / "tokenizer.json", "first");
+  Put(second / "tokenizer.json", "second");
+  const fs::path output = NewFolder();
+  const auto quantize = [&](const fs::path& input, int64_t shard_bytes = 500) {
+    QuantizeRequest request = {
+        .output = output, .max_shard_bytes = shard_bytes, .force = true, .dry_run = true};
+    const absl::Status dry = QuantizeCheckpoint(Open(input), request).status();
+    request.dry_run = false;
+    EXPECT_EQ(QuantizeCheckpoint(Open(input), request).status(), dry);
+    return dry;
+  };
+  ASSERT_OK(quantize(first));
+  ASSERT_OK(quantize(second, 1'000'000));
+  ASSERT_OK(quantize(first));
+  for (const char* name : {"notes.md", "model.safetensors", "model-00009-of-00009.safetensors",
+                           ".hidden", "tokenizer.json"}) {
+    Put(output / name, "mine");
+    EXPECT_THAT(quantize(first), FailsWith(absl::StatusCode::kAlreadyExists, name));
+    EXPECT_EQ(Get(output / name), "mine");
+    fs::remove(output / name);
+  }
+  // The same checkpoint, as transformers saves it.
+  Put(output / "config.json", R"({
+  "quantization_config": {
+    "load_in_4bit": true,
+    "quant_method": "bitsandbytes"
+  }
+})");
+  EXPECT_THAT(quantize(first), FailsWith(absl::StatusCode::kAlreadyExists, "config.json"));
+}
+
+TEST(Offload, ReplacesItsOwnOutputUnlessThatIsItsDeviceMap) {
+  const Model model = Open(ZeroModel(kLlama));
+  OffloadRequest request = {.device_map = {{"", {}}, {"model.layers.1", {MapDevice::Kind::kDisk}}},
+                            .output = NewFolder(),
+                            .force = true};
+  ASSERT_OK(Offload(model, request));
+  EXPECT_OK(Offload(model, request));
+  request.device_map_file = request.output + "/dispatch.json";
+  EXPECT_THAT(Offload(model, request), IsBadInput("holds the input"));
+}
+
 TEST(Offload, JoinsExpertsAsTransformersHoldsThem) {
   const Model model = Open(Fixture("moe"));
   const fs::path output = NewFolder();

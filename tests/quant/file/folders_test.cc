@@ -1,4 +1,5 @@
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -8,11 +9,13 @@
 #include <memory>
 #include <numeric>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "quant/base/file.h"
 #include "quant/file/offload_folder.h"
 #include "quant/file/output_folder.h"
 #include "quant/layout/dtype.h"
@@ -31,8 +34,10 @@ int64_t CountEntries(const fs::path& folder) {
   return std::distance(fs::directory_iterator(folder), {});
 }
 
-absl::Status WriteOne(const fs::path& target, const std::string& text,
-                      const OutputOptions& options = {}) {
+FileNames OurFile(const std::string& /*folder*/) { return {"file"}; }
+
+absl::Status WriteOne(const fs::path& target, const std::string& text, OutputOptions options = {}) {
+  options.earlier_output = OurFile;
   ASSIGN_OR_RETURN(const std::unique_ptr<OutputFolder> output,
                    OutputFolder::Create(target, options));
   RETURN_IF_ERROR(output->AddFile("file", text));
@@ -42,7 +47,6 @@ absl::Status WriteOne(const fs::path& target, const std::string& text,
 TEST(OutputFolder, ReplacesOnlyWithForceAndThenWholly) {
   const fs::path target = NewFolder() / "new" / "out";
   ASSERT_OK(WriteOne(target / "", "first"));
-  Put(target / "stale", "");
   EXPECT_THAT(WriteOne(target, "second"), FailsWith(Code::kAlreadyExists, "--force"));
   EXPECT_EQ(Get(target / "file"), "first");
   ASSERT_OK(WriteOne(target, "second", {.force = true}));
@@ -57,21 +61,76 @@ TEST(OutputFolder, NeverReplacesAnInputOrATree) {
   fs::create_directory(root / "snapshot");
   fs::create_symlink("../blobs/abc", root / "snapshot/model.safetensors");
   fs::create_directory_symlink("snapshot", root / "alias");
+  fs::create_directory(root / "twin");
+  fs::create_hard_link(root / "blobs/abc", root / "twin/file");
   const OutputOptions options = {.force = true, .inputs = {root / "snapshot/model.safetensors"}};
-  for (const char* target : {"snapshot", "blobs", "alias", "."}) {
+  for (const char* target : {"snapshot", "blobs", "alias", "twin"}) {
     EXPECT_THAT(WriteOne(root / target, "", options), IsBadInput("holds the input")) << target;
   }
   EXPECT_THAT(WriteOne(root, "", {.force = true}),
-              FailsWith(Code::kAlreadyExists, "holds the folder"));
+              FailsWith(Code::kAlreadyExists, "not recognised"));
   EXPECT_THAT(WriteOne(root / "blobs/abc", "", {.force = true}),
               FailsWith(Code::kAlreadyExists, "not a folder"));
   EXPECT_EQ(Get(root / "snapshot/model.safetensors"), "weights");
 }
 
+TEST(OutputFolder, KeepsAFileThatAppearsDuringTheRun) {
+  const fs::path target = NewFolder() / "out";
+  ASSERT_OK(WriteOne(target, "earlier"));
+  ASSERT_OK_AND_ASSIGN(const auto output,
+                       OutputFolder::Create(target, {.force = true, .earlier_output = OurFile}));
+  Put(target / "notes", "mine");
+  EXPECT_THAT(output->Commit(), FailsWith(Code::kAlreadyExists, "holds notes"));
+  EXPECT_EQ(Get(target / "notes"), "mine");
+}
+
+TEST(Writers, KeepLinksAndPipes) {
+  const fs::path root = NewFolder();
+  ASSERT_OK(WriteOne(root / "out", "earlier"));
+  fs::create_symlink("out", root / "to folder");
+  fs::create_symlink("out/file", root / "to file");
+  fs::create_symlink("absent", root / "dangling");
+  ASSERT_EQ(mkfifo((root / "pipe").c_str(), 0600), 0);
+  EXPECT_OK(WriteOne(root / "to folder", "second", {.force = true}));
+  EXPECT_EQ(Get(root / "out/file"), "second");
+  EXPECT_OK(WriteFile(root / "to file", "third"));
+  EXPECT_EQ(Get(root / "out/file"), "third");
+  for (const char* name : {"dangling", "pipe"}) {
+    EXPECT_THAT(WriteOne(root / name, "", {.force = true}), FailsWith(Code::kAlreadyExists, name));
+    EXPECT_THAT(WriteFile(root / name, ""), FailsWith(Code::kAlreadyExists, name));
+  }
+  for (const char* name : {"to folder", "to file", "dangling"}) {
+    EXPECT_TRUE(fs::is_symlink(root / name)) << name;
+  }
+  EXPECT_TRUE(fs::is_fifo(root / "pipe"));
+
+  // A link in the place of one of our files is the user's.
+  fs::rename(root / "dangling", root / "out/file");
+  EXPECT_THAT(WriteOne(root / "out", "", {.force = true}),
+              FailsWith(Code::kAlreadyExists, "holds"));
+}
+
+TEST(OutputFolder, CheckRefusesWhatCreateDoesAndMakesNothing) {
+  const fs::path root = NewFolder();
+  Put(root / "notes/thesis", "");
+  fs::create_symlink("absent", root / "dangling");
+  ASSERT_OK_AND_ASSIGN(const auto running, OutputFolder::Create(root / "busy", {}));
+  for (const std::string& name :
+       std::vector<std::string>{"notes", "notes/thesis", "notes/thesis/out", "dangling/out", "busy",
+                                std::string(250, 'n')}) {
+    const absl::Status status = OutputFolder::Check(root / name, {.force = true});
+    EXPECT_FALSE(status.ok()) << name;
+    EXPECT_EQ(OutputFolder::Create(root / name, {.force = true}).status(), status);
+  }
+  EXPECT_OK(OutputFolder::Check(root / "new/out", {}));
+  EXPECT_EQ(CountEntries(root), 3);
+}
+
 TEST(OutputFolder, ReportsLackOfSpaceFirstAndAFullDiskLosesNothing) {
   const fs::path target = NewFolder() / "out";
   ASSERT_OK(WriteOne(target, "earlier"));
-  EXPECT_THAT(OutputFolder::Create(target, {.force = true, .bytes = int64_t{1} << 62}),
+  EXPECT_THAT(OutputFolder::Create(
+                  target, {.force = true, .bytes = int64_t{1} << 62, .earlier_output = OurFile}),
               FailsWith(Code::kResourceExhausted, "not enough space"));
 
   rlimit before = {};
@@ -90,7 +149,7 @@ TEST(OutputFolderDeathTest, AKillLeavesTheEarlierOutputAndTheNextRunTidiesUp) {
   const fs::path target = NewFolder() / "out";
   ASSERT_OK(WriteOne(target, "earlier"));
   const auto die_while_writing = [&] {
-    const auto output = OutputFolder::Create(target, {.force = true});
+    const auto output = OutputFolder::Create(target, {.force = true, .earlier_output = OurFile});
     if (output.ok() && (*output)->AddFile("half", "...").ok()) kill(getpid(), SIGKILL);
   };
   EXPECT_EXIT(die_while_writing(), testing::KilledBySignal(SIGKILL), "");
@@ -129,6 +188,22 @@ TEST(OffloadFolder, ReadsAcceleratesFolderAndWritesTheSameBytes) {
   ASSERT_OK(SaveOffloadFolder(folder, views));
   for (const OffloadEntry& entry : entries)
     EXPECT_EQ(Get(folder / (entry.name + ".dat")), Get(entry.path));
+}
+
+TEST(OffloadFolder, ReplacesOnlyItsOwnFiles) {
+  const float value = 1;
+  const auto save = [&value](const fs::path& folder, std::string_view name) {
+    return SaveOffloadFolder(folder, {{{name, {{Dtype::kFloat32, &value, 1}, {}}}}},
+                             /*force=*/true);
+  };
+  const fs::path folder = NewFolder();
+  ASSERT_OK(save(folder, "first"));
+  ASSERT_OK(save(folder, "second"));
+  EXPECT_FALSE(fs::exists(folder / "first.dat"));
+  Put(folder / "results.dat", "mine");
+  EXPECT_THAT(save(folder, "third"), FailsWith(Code::kAlreadyExists, "results.dat"));
+  EXPECT_THAT(save(CopyOfFixture("offload"), "w"),
+              FailsWith(Code::kAlreadyExists, "not recognised"));
 }
 
 TEST(OffloadFolder, KeepsEveryBfloat16PatternInBothLayouts) {

@@ -96,6 +96,24 @@ class InstallTest(unittest.TestCase):
         self.assertEqual(json.loads(done.stdout), self.expected)
         self.assertIn(f"admitted {self.expected['users']} requests", done.stderr)
 
+    def test_replaces_an_earlier_install_and_nothing_else(self):
+        prefix = shutil.copytree(self.prefix, self.folder / "again")
+        install = [sys.executable, "-B", "-m", "tools.install.install", "install_manifest.json"]
+        run(*install, prefix)
+        program = prefix / "bin/blockfit"
+        program.write_text("#!/bin/sh")
+        with self.assertRaisesRegex(AssertionError, "bin/blockfit exists"):
+            run(*install, prefix)
+        self.assertEqual(program.read_text(), "#!/bin/sh")
+
+    def test_a_wheel_replaces_no_link(self):
+        version = Path("tools/install/VERSION").read_text().strip()
+        link = self.folder / f"blockfit-{version}-other-manylinux_2_28_x86_64.whl"
+        link.symlink_to("elsewhere")
+        build = [sys.executable, "-B", "-m", "tools.python.build_wheel", "--abi=other"]
+        with self.assertRaisesRegex(AssertionError, "whl exists"):
+            run(*build, "--manifest=none", "--version-file=tools/install/VERSION", self.folder)
+
     def test_needs_nothing_from_the_build_environment(self):
         programs = [*self.prefix.glob("bin/*"), *self.prefix.glob("lib/*.so.*")]
         programs += [*self.prefix.glob("lib/libblockfit_*"), self.prefix / "lib/blockfit-serve"]

@@ -1,13 +1,14 @@
 #include "tools/api/calibrate/question.h"
 
-#include <unistd.h>
-
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "planner/calibrate/calibrate.h"
+#include "planner/calibrate/profile.h"
 #include "planner/calibrate/startup_log.h"
 #include "quant/base/errors.h"
 #include "quant/base/file.h"
@@ -62,7 +63,7 @@ Options<CalibrateArguments> CalibrateOptions() {
         .help = "Where to write the profile",
         .aliases = {"-o"}},
        ReadOutput},
-      Bind({.name = "force", .type = kFlag, .help = "Replace an existing file"},
+      Bind({.name = "force", .type = kFlag, .help = "Replace an earlier profile"},
            &CalibrateArguments::force, ReadFlag)};
   Include(options, &CalibrateArguments::gpus, GpuSource::FileOption());
   options.push_back({{.name = "gpu", .value_name = "NAME", .help = "The card that the log is from"},
@@ -81,15 +82,30 @@ absl::StatusOr<Calibration> CalibrateOn(const Model& model, const NamedText& fil
   return Calibrate(model, log, given);
 }
 
+// No input of this command is a profile, so none can be replaced, by whatever path.
+absl::Status CheckMayReplace(const std::string& path, bool force) {
+  // WriteFile refuses a pipe or a device, which must not be read here.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<std::string> text = ReadFile(path);
+  const absl::StatusOr<JsonDocument> json = JsonDocument::Parse(text.value_or(""), path);
+  // An empty file, as mktemp makes, holds nothing to lose.
+  if (!text.ok() || !(text->empty() || (json.ok() && ReadProfile(json->root()).ok()))) {
+    return Error(absl::StatusCode::kAlreadyExists,
+                 "{} exists and is not a profile, so even --force does not replace it", path);
+  }
+  if (force) return absl::OkStatus();
+  return Error(absl::StatusCode::kAlreadyExists, "{} exists; --force replaces it", path);
+}
+
 absl::StatusOr<Answer> AnswerCalibrate(const Model* model, const CalibrateArguments& arguments,
                                        Environment& /*environment*/) {
   if (!arguments.log) return BadInput("give vLLM's start-up log, or the JSON of `measure`");
   ASSIGN_OR_RETURN(Calibration found, CalibrateOn(*model, *arguments.log, arguments.given));
   const std::string& output = arguments.output;
   if (!output.empty()) {
-    if (!arguments.force && access(output.c_str(), F_OK) == 0) {
-      return Error(absl::StatusCode::kAlreadyExists, "{} exists; --force replaces it", output);
-    }
+    RETURN_IF_ERROR(CheckMayReplace(output, arguments.force));
     RETURN_IF_ERROR(WriteFile(
         output, ToJsonText(*ProfileJson(found.profile).root().raw(), /*pretty=*/true) + "\n"));
   }

@@ -31,6 +31,7 @@ namespace {
 absl::Status ReadMapOption(const JsonNode& value, Environment& environment,
                            OffloadRequest& request) {
   ASSIGN_OR_RETURN(const JsonDocument document, environment.ReadJson(value));
+  request.device_map_file = value.String().value_or("");
   const JsonNode root = document.root();
   const bool answer = root["device_map"].present() || root["verdict"].present();
   ASSIGN_OR_RETURN(request.device_map, ReadDeviceMap(answer ? root["device_map"] : root));

@@ -27,9 +27,10 @@ Options<Request> OutputFolderOptions() {
          if (path.ok()) request.output = *path;
          return path.status();
        }},
-      Bind(
-          {.name = "force", .type = OptionType::kFlag, .help = "Replace FOLDER if it holds files."},
-          &Request::force, ReadFlag),
+      Bind({.name = "force",
+            .type = OptionType::kFlag,
+            .help = "Replace FOLDER if it holds an earlier output and nothing else."},
+           &Request::force, ReadFlag),
   };
 }
 

@@ -18,7 +18,7 @@ def save(
 ) -> None:
     """Writes every bit of the tensors. The folder appears whole or not at all.
 
-    One that already holds files is an error, unless `force` replaces it.
+    One that already holds files is an error, unless `save` wrote them all and `force` is set.
     """
     inputs = []
     for name, tensor in tensors.items():
