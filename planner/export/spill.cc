@@ -232,9 +232,10 @@ DeviceMap MapOf(const Loader& loader, const std::vector<SpillTier>& tiers) {
 }
 
 std::vector<std::string> Assumptions(const Inventory& inventory, const SpillRequest& request) {
-  std::vector<std::string> sentences = {fmt::format("The cache is for {} of {}.",
-                                                    FormatCount(request.concurrency, "sequence"),
-                                                    FormatCount(request.context, "token"))};
+  std::vector<std::string> sentences = inventory.notes;
+  sentences.push_back(fmt::format("The cache is for {} of {}.",
+                                  FormatCount(request.concurrency, "sequence"),
+                                  FormatCount(request.context, "token")));
   sentences.push_back(
       request.gpu_bytes.empty()
           ? "Activations and PyTorch itself need host memory beyond the size given."

@@ -166,6 +166,8 @@ absl::StatusOr<MeasureResult> MeasureOn(Device& device, const Model& model,
   for (const Subject& subject : subjects)
     RETURN_IF_ERROR(CheckRoom(device, subject, request.block));
 
+  ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
+  result.notes = inventory->notes;
   if (model.is_quantized()) {
     result.notes.emplace_back(
         "The model is stored quantized. These formats start from its unquantized shapes.");

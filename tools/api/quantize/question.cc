@@ -45,7 +45,7 @@ Options<QuantizeRequest> QuantizeOptions() {
                         .type = OptionType::kQuantity,
                         .value_name = "SIZE",
                         .help = "Start a new file before one passes this; 5GB by default."},
-                       &QuantizeRequest::max_shard_bytes, FromText(ParseSize)),
+                       &QuantizeRequest::max_shard_bytes, FromText(ParseFileSize)),
                   Bind({.name = "threads",
                         .type = OptionType::kInteger,
                         .value_name = "N",
