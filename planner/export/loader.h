@@ -4,19 +4,18 @@
 #define BLOCKFIT_PLANNER_EXPORT_LOADER_H_
 
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "planner/inventory/inventory.h"
+#include "planner/inventory/traits.h"
 
 namespace blockfit {
 
-// One entry of configs/loaders/transformers.json.
 class Loader {
  public:
-  // Unimplemented for a family that the file does not list.
+  // Unimplemented for a family that has no "loader".
   static absl::StatusOr<Loader> For(const Inventory& inventory);
 
   // The name in memory of what checkpoints call `stored`.
@@ -28,7 +27,7 @@ class Loader {
   const std::vector<std::string>& outer_modules() const { return outer_modules_; }
 
   // "AutoModelForCausalLM".
-  const std::string& auto_class() const { return auto_class_; }
+  const std::string& auto_class() const { return traits_.auto_class; }
 
   // Each is Unimplemented, with the reason, if the family cannot be treated so.
   absl::Status CheckQuantizable() const;  // By bitsandbytes.
@@ -39,15 +38,10 @@ class Loader {
  private:
   void AddOuterModule(const TensorSpec& tensor);
 
-  // Applied in order. A pattern that starts with '^' matches only at the start of a name.
-  std::vector<std::pair<std::string, std::string>> renames_;
+  LoaderTraits traits_;
   std::string model_type_;
   std::string block_prefix_;
   std::vector<std::string> outer_modules_;
-  std::string auto_class_;
-  std::string cannot_quantize_;
-  std::string cannot_offload_;
-  std::string cannot_rebuild_;
 };
 
 }  // namespace blockfit

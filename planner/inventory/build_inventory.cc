@@ -164,6 +164,7 @@ absl::StatusOr<Inventory> BuildInventory(const JsonNode& config, const FamilyCat
   for (const LayerSpec& layer : model.distinct_layers) {
     inventory.distinct_blocks.push_back(BuildBlock(model, layer));
   }
+  RETURN_IF_ERROR(family.ReadTraits(inventory));
   AddEnds(model, inventory);
   inventory.prediction_layers = BuildPredictionLayers(model, inventory);
   inventory.petals_attention_groups = PetalsAttentionGroups(model, inventory);

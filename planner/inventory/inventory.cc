@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,6 +11,12 @@
 #include "quant/base/names.h"
 
 namespace blockfit {
+
+bool Inventory::HasAnyTrait(std::span<const std::string> wanted) const {
+  return std::ranges::any_of(wanted, [this](std::string_view trait) {
+    return trait == "*" || std::ranges::find(traits, trait) != traits.end();
+  });
+}
 
 std::string_view TensorRoleName(TensorRole role) { return NameOf(kTensorRoles, role); }
 

@@ -7,11 +7,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "planner/inventory/traits.h"
 #include "quant/layout/dtype.h"
 
 namespace blockfit {
@@ -239,6 +241,12 @@ struct Inventory {
 
   // What was assumed in reading the config, in whole sentences. Every answer repeats them.
   std::vector<std::string> notes;
+
+  std::vector<std::string> traits;     // Those of kTraits that the family has.
+  std::optional<LoaderTraits> loader;  // None if it is not known how transformers loads it.
+
+  // Whether the family has one of these traits. Every family has "*".
+  bool HasAnyTrait(std::span<const std::string> wanted) const;
 
   int num_blocks() const { return static_cast<int>(schedule.size()); }
   const BlockInventory& block(int index) const {

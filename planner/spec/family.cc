@@ -1,6 +1,7 @@
 #include "planner/spec/family.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <optional>
 #include <ranges>
 #include <span>
@@ -13,6 +14,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "configs/families/families.h"
+#include "planner/inventory/inventory.h"
+#include "planner/inventory/traits.h"
 #include "planner/spec/family_check.h"
 #include "quant/base/embedded_file.h"
 #include "quant/base/json.h"
@@ -46,6 +49,21 @@ absl::StatusOr<Family> LoadBuiltIn(const EmbeddedFile& file) {
   return family;
 }
 
+absl::StatusOr<LoaderTraits> ReadLoader(const JsonNode& entry) {
+  LoaderTraits loader;
+  ASSIGN_OR_RETURN(loader.auto_class, entry["auto_class"].StringOr("AutoModelForCausalLM"));
+  ASSIGN_OR_RETURN(loader.cannot_quantize, entry["cannot_quantize"].StringOr(""));
+  ASSIGN_OR_RETURN(loader.cannot_offload, entry["cannot_offload"].StringOr(""));
+  ASSIGN_OR_RETURN(loader.cannot_rebuild, entry["cannot_rebuild"].StringOr(""));
+  const JsonNode renames = entry["rename"];
+  for (size_t i = 0; i < renames.size(); ++i) {
+    auto& [from, to] = loader.renames.emplace_back();
+    ASSIGN_OR_RETURN(from, renames[i][size_t{0}].String());
+    ASSIGN_OR_RETURN(to, renames[i][size_t{1}].String());
+  }
+  return loader;
+}
+
 }  // namespace
 
 JsonNode Family::Inherited(std::string_view key) const {
@@ -53,6 +71,26 @@ JsonNode Family::Inherited(std::string_view key) const {
     if (JsonNode value = entry.root()[key]; value.present()) return value;
   }
   return {};
+}
+
+absl::Status Family::ReadTraits(Inventory& inventory) const {
+  std::vector<JsonDocument> sources = replaced.empty() ? entries : replaced;
+  if (!replaced.empty()) sources.push_back(entries.back());
+  JsonNode loader;
+  for (const JsonDocument& source : sources) {
+    if (source.root()["loader"].present()) loader = source.root()["loader"];
+    if (!source.root()["traits"].present()) continue;
+    ASSIGN_OR_RETURN(const auto traits, source.root()["traits"].Members());
+    for (const auto& [trait, value] : traits) {
+      std::erase(inventory.traits, trait);
+      ASSIGN_OR_RETURN(const bool has, value.Bool());
+      if (has) inventory.traits.emplace_back(trait);
+    }
+  }
+  if (loader.is_object()) {
+    ASSIGN_OR_RETURN(inventory.loader, ReadLoader(loader));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status FamilyCatalog::Add(const JsonDocument& file) {
@@ -64,6 +102,11 @@ absl::Status FamilyCatalog::Add(const JsonDocument& file) {
     ASSIGN_OR_RETURN(family, FindParent(root["parent"]));
   }
   family.entries.push_back(file);
+  family.replaced.clear();
+  if (const EmbeddedFile* built_in = FindBuiltIn(model_type)) {
+    ASSIGN_OR_RETURN(Family original, LoadBuiltIn(*built_in));
+    family.replaced = std::move(original.entries);
+  }
   RETURN_IF_ERROR(CheckFamilySettings(family));
   added_.push_back({.model_type = std::string(model_type), .family = std::move(family)});
   return absl::OkStatus();

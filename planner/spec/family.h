@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "planner/inventory/inventory.h"
 #include "quant/base/json.h"
 
 namespace blockfit {
@@ -20,6 +21,13 @@ struct Family {
 
   // The last entry's value for `key` that is present, if any is.
   JsonNode Inherited(std::string_view key) const;
+
+  // Sets the inventory's traits and loader.
+  absl::Status ReadTraits(Inventory& inventory) const;
+
+  // The entries of the built-in family that this one replaces. Engines know a model by its type, so
+  // its traits start from these.
+  std::vector<JsonDocument> replaced;
 };
 
 // The built-in families, which are parsed only when asked for, and a user's own.

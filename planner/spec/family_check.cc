@@ -8,7 +8,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "planner/inventory/traits.h"
 #include "planner/spec/family.h"
 #include "planner/spec/layer_types.h"
 #include "planner/spec/vocabulary.h"
@@ -68,6 +70,20 @@ absl::Status CheckLabel(const JsonNode& label, const auto& table) {
   const std::vector<std::string_view> known = NamesIn(table);
   if (std::ranges::find(known, text) != known.end()) return absl::OkStatus();
   return label.Locate(UnknownNameError("layer type", text, known));
+}
+
+absl::Status CheckLoader(const JsonNode& loader) {
+  if (!loader.present() || loader.Serialize() == "false") return absl::OkStatus();
+  RETURN_IF_ERROR(loader.CheckKeys(
+      {"rename", "auto_class", "cannot_quantize", "cannot_offload", "cannot_rebuild"}));
+  // The name goes into Python that blockfit prints.
+  ASSIGN_OR_RETURN(const std::string_view name, loader["auto_class"].StringOr(""));
+  if (!std::ranges::all_of(name, absl::ascii_isalnum)) {
+    return loader["auto_class"].Error("expected the name of a class");
+  }
+  return EachItem(loader["rename"], [](const JsonNode& pair) {
+    return pair.size() == 2 ? EachItem(pair, CheckString) : pair.Error("expected [from, to]");
+  });
 }
 
 absl::Status CheckSection(const JsonNode& section) {
@@ -142,9 +158,11 @@ absl::Status CheckCovered(const Family& family, Walk checked, Walk other) {
 }  // namespace
 
 absl::Status CheckFamilyEntry(const JsonNode& entry) {
-  RETURN_IF_ERROR(
-      entry.CheckKeys({"version", "model_type", "parent", "note", "defaults", "keys", "fixed",
-                       "schedule", "norms", "tensors", "names", "cases", "text", "towers"}));
+  RETURN_IF_ERROR(entry.CheckKeys({"version", "model_type", "parent", "note", "defaults", "keys",
+                                   "fixed", "schedule", "norms", "tensors", "names", "cases",
+                                   "text", "towers", "traits", "loader"}));
+  if (entry["traits"].present()) RETURN_IF_ERROR(entry["traits"].CheckKeys(kTraits));
+  RETURN_IF_ERROR(CheckLoader(entry["loader"]));
   RETURN_IF_ERROR(entry.Version(kNewestVersion).status());
   if (entry["text"].present()) {
     RETURN_IF_ERROR(

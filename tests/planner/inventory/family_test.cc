@@ -69,6 +69,26 @@ TEST(FamilyTest, AFileCanAmendABuiltInFamily) {
   EXPECT_EQ(catalog.ModelTypes().size(), FamilyCatalog().ModelTypes().size());
 }
 
+TEST(TraitsTest, AChildInheritsThemAndMayChangeThem) {
+  FamilyCatalog catalog;
+  ASSERT_OK(AddText(catalog, R"({"version": 1, "model_type": "mine", "parent": "mixtral",
+      "traits": {"swarm_block": false, "sliding_pool": true}})"));
+  ASSERT_OK_AND_ASSIGN(const Inventory mine, InventoryOf("mine", "", catalog));
+  EXPECT_THAT(mine.traits, ::testing::UnorderedElementsAre("unstaged_tables", "sliding_pool"));
+  EXPECT_EQ(mine.loader->renames, InventoryOf("mixtral").value().loader->renames);
+  EXPECT_TRUE(mine.HasAnyTrait({{"swarm_block", "sliding_pool"}}));
+  EXPECT_FALSE(mine.HasAnyTrait({{"swarm_block"}}));
+  EXPECT_TRUE(InventoryOf("qwen2").value().HasAnyTrait({{"*"}}));
+  EXPECT_FALSE(InventoryOf("kimi_k2").value().loader.has_value());
+}
+
+TEST(TraitsTest, AReplacementKeepsThoseOfItsModelType) {
+  FamilyCatalog catalog;
+  ASSERT_OK(AddText(catalog, R"({"version": 1, "model_type": "glm4", "parent": "llama"})"));
+  EXPECT_THAT(InventoryOf("glm4", "", catalog).value().traits,
+              ::testing::ElementsAre("overflows_float16"));
+}
+
 TEST(FamilyTest, SchedulesAndCasesReadTheFamilysOwnKeys) {
   FamilyCatalog catalog;
   ASSERT_OK(AddMine(catalog, R"(
@@ -103,6 +123,9 @@ TEST(FamilyTest, AMisspeltKeyIsAnErrorAnywhere) {
       {R"("tensors": {"gain": {"shape": ["hiden_size"]}})", "hiden_size"},
       {R"("tensors": {"gain": {"shap": [1]}})", "shap"},
       {R"("text": {"famly": "llama"})", "famly"},
+      {R"("traits": {"sliding_pol": true})", "sliding_pool"},
+      {R"("loader": {"renam": []})", "rename"},
+      {R"("loader": {"auto_class": "a; b"})", "auto_class"},
   };
   for (const auto& [members, named] : kCases) {
     FamilyCatalog catalog;

@@ -1,10 +1,10 @@
-"""Holds configs/loaders/transformers.json against transformers, a family at a time.
+"""Holds the "loader" of each built-in family against transformers.
 
 usage: check_loaders.py BLOCKFIT [MODEL_TYPE...]
 
 Saves a tiny model of each type, and runs the recipes that blockfit prints for it: the headers must
 agree with the config, the offloaded model must give the same logits, and the quantized ones the
-logits of transformers' own quantization. What the file says cannot work must be refused.
+logits of transformers' own quantization. What the family says cannot work must be refused.
 """
 
 import json
@@ -19,7 +19,7 @@ import torch
 import transformers
 from tiny_configs import tiny_config
 
-LOADERS = Path(__file__).resolve().parents[4] / "configs/loaders/transformers.json"
+FAMILIES = Path(__file__).resolve().parents[4] / "configs/families"
 
 
 class RefusedError(Exception):
@@ -105,22 +105,26 @@ def check_family(model_type: str, entry: dict[str, Any]) -> dict[str, str]:
         }
 
 
+def loader_of(model_type: str) -> dict[str, Any] | None:
+    family = json.loads((FAMILIES / f"{model_type}.json").read_text())
+    if "loader" in family:
+        return None if family["loader"] is False else dict(family["loader"])
+    return loader_of(family["parent"]) if "parent" in family else None
+
+
 def main() -> int:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     failures = 0
-    for entry in json.loads(LOADERS.read_text())["entries"]:
-        for model_type in entry["model_types"]:
-            if sys.argv[2:] and model_type not in sys.argv[2:]:
-                continue
-            try:
-                line = str(check_family(model_type, entry))
-            except Exception as error:
-                line = (
-                    f"FAILED to build: {type(error).__name__}: {' '.join(str(error).split())[:300]}"
-                )
-            failures += "FAILED" in line
-            print(model_type, line, flush=True)
+    for model_type in sys.argv[2:] or sorted(path.stem for path in FAMILIES.glob("*.json")):
+        if (entry := loader_of(model_type)) is None:
+            continue
+        try:
+            line = str(check_family(model_type, entry))
+        except Exception as error:
+            line = f"FAILED to build: {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        failures += "FAILED" in line
+        print(model_type, line, flush=True)
     return 1 if failures else 0
 
 
