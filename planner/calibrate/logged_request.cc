@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "planner/calibrate/profile.h"
 #include "planner/calibrate/startup_log.h"
+#include "planner/engine/engine.h"
 #include "planner/footprint/footprint.h"
 #include "planner/hardware/gpu.h"
 #include "planner/inventory/inventory.h"
@@ -45,16 +46,18 @@ absl::Status MergeSwitch(std::string_view flag, std::optional<bool> logged, bool
 }
 
 absl::Status MergeEngine(const StartupLog& log, Engine& engine) {
-  if (engine.kind != EngineKind::kVllm) {
-    return BadInput("only vLLM's logs can be read, not {}'s", EngineKindName(engine.kind));
+  const EngineTraits& writer = EngineOf(log.engine).traits();
+  const std::string_view name = EngineKindName(log.engine);
+  if (engine.kind != log.engine) {
+    return BadInput("only {}'s logs can be read, not {}'s", writer.title,
+                    EngineKindName(engine.kind));
   }
   if (log.version.empty() && !engine.version) {
     return BadInput(
-        "the log does not give vLLM's version: include the line \"Initializing a V1 LLM engine "
-        "(vX.Y.Z)\", "
-        "or pass --engine vllm@X.Y.Z");
+        "the log does not give {}'s version: include the line \"{}\", or pass --engine {}@X.Y.Z",
+        writer.title, writer.version_line, name);
   }
-  const absl::StatusOr<Engine> logged = ParseEngine(absl::StrCat("vllm@", log.version));
+  const absl::StatusOr<Engine> logged = ParseEngine(absl::StrCat(name, "@", log.version));
   if (!engine.version) {
     ASSIGN_OR_RETURN(engine, logged);
   }

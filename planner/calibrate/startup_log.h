@@ -1,68 +1,15 @@
-// Reads the settings and memory figures that vLLM logs as it starts.
-
 #ifndef BLOCKFIT_PLANNER_CALIBRATE_STARTUP_LOG_H_
 #define BLOCKFIT_PLANNER_CALIBRATE_STARTUP_LOG_H_
 
-#include <cstdint>
-#include <map>
-#include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
+#include "planner/engine/startup_log.h"
 
 namespace blockfit {
 
-// The memory of one pipeline stage. Where its ranks differ, this has the
-// smallest cache and the largest of everything else.
-struct LoggedStage {
-  std::optional<int64_t> weight_bytes;
-  std::optional<int64_t> cache_bytes;
-  std::optional<int64_t> activation_bytes;
-  std::optional<int64_t> runtime_bytes;
-  std::optional<int64_t> graph_bytes;
-};
-
-// What a log says of one start. Whatever it does not say is unset or empty.
-struct StartupLog {
-  // Lines from a worker that does not name its stage, as under Ray.
-  static constexpr int64_t kUnnamedStage = -1;
-
-  std::string version;
-  std::string model;         // A Hub id, a path or a URL, which may hold a secret.
-  std::string architecture;  // "LlamaForCausalLM".
-  std::string dtype;         // "bfloat16".
-  std::string kv_dtype;      // "auto", "fp8".
-  // "None" for unquantized weights.
-  std::string quantization;
-  std::optional<int64_t> context;
-  std::optional<int64_t> tp;
-  std::optional<int64_t> pp;
-  std::optional<int64_t> dp;
-  std::optional<int64_t> max_batched_tokens;
-  std::optional<int64_t> max_seqs;
-  std::optional<int64_t> page_tokens;
-  std::optional<double> utilization;
-  std::optional<bool> eager;
-  std::optional<bool> expert_parallel;
-  std::optional<bool> text_only;
-  std::optional<bool> prefix_caching;
-  // Whether the log lists every argument that differs from its default.
-  bool lists_arguments = false;
-  // Settings in force that change memory in ways a plan does not follow.
-  std::vector<std::string> unmodelled;
-
-  std::optional<int64_t> gpu_bytes;
-  std::map<int64_t, LoggedStage> stages;
-  std::optional<int64_t> kv_tokens;
-  std::optional<double> max_concurrency;
-};
-
-// Takes a log as people paste it: any text may stand before each line, colour
-// codes anywhere, and workers' lines in any order. Of several starts, the last
-// that sized its cache counts. If none did, the error quotes the lines that are
-// needed. `file_name` is for messages.
+// Gives the log to each engine that reads logs. If none takes it, the first one's error quotes the
+// lines that are needed. `file_name` is for messages.
 absl::StatusOr<StartupLog> ReadStartupLog(std::string_view text, std::string_view file_name);
 
 }  // namespace blockfit

@@ -22,6 +22,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
+#include "planner/engine/engine.h"
 #include "planner/fleet/packer.h"
 #include "planner/fleet/ports.h"
 #include "planner/fleet/shapes.h"
@@ -88,8 +89,10 @@ absl::Status Check(const FleetRequest& request) {
                       model.replicas, kMaxGpus);
     }
     RETURN_IF_ERROR(CheckLaunchArguments(model, gpus));
-    if (model.workload.engine.kind == EngineKind::kPetals) {
-      return BadInput("'{}': a fleet runs vLLM or SGLang, not Petals", Abbreviate(model.name));
+    if (const EngineTraits& engine = EngineOf(model.workload.engine.kind).traits();
+        engine.joins_swarm) {
+      return BadInput("'{}': a fleet runs vLLM or SGLang, not {}", Abbreviate(model.name),
+                      engine.title);
     }
   }
   return absl::OkStatus();

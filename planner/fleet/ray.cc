@@ -15,6 +15,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "planner/engine/engine.h"
 #include "planner/fleet/fleet.h"
 #include "planner/fleet/ports.h"
 #include "planner/hardware/gpu.h"
@@ -89,6 +90,7 @@ LaunchCommand RayStartCommand(const FleetPool& pool, std::string_view label) {
 std::vector<NodeCommand> ReplicaCommands(const FleetRequest& request, const FleetResult& fleet,
                                          const FleetReplica& replica) {
   const PlanResult& plan = fleet.plans[replica.plan].plan;
+  const EngineTraits& engine = EngineOf(plan.settings.engine.kind).traits();
   const auto node_of = [&fleet](const FleetRank& rank) { return fleet.pools[rank.pool].node; };
   const auto tp = static_cast<size_t>(plan.settings.tp);
   const auto command_for = [&](size_t stage) {
@@ -96,34 +98,34 @@ std::vector<NodeCommand> ReplicaCommands(const FleetRequest& request, const Flee
     if (stage < replica.ports.size()) SetPort(replica.ports[stage], command.launch);
     return command;
   };
-  const auto meet_at = [&replica](std::string_view host, LaunchCommand& launch) {
-    SetFlag("--dist-init-addr", absl::StrCat(host, ":", replica.rendezvous_port), launch);
+  const auto meet_at = [&](std::string_view host, LaunchCommand& launch) {
+    SetFlag(engine.rendezvous_flag, absl::StrCat(host, ":", replica.rendezvous_port), launch);
   };
   NodeCommand whole = command_for(0);
   if (std::ranges::count(replica.ranks, whole.node, node_of) == std::ssize(replica.ranks)) {
     PinDevices(Devices(replica.ranks), whole.launch);
     // Attention groups would otherwise take several ports at a fixed distance from the serving
     // one, where those of neighbouring replicas overlap.
-    if (plan.settings.engine.kind == EngineKind::kSglang && plan.settings.dp_attention > 1) {
+    if (!engine.rendezvous_flag.empty() && plan.settings.dp_attention > 1) {
       meet_at("127.0.0.1", whole.launch);
     }
     return {std::move(whole)};
   }
-  if (plan.settings.engine.kind == EngineKind::kVllm) {
-    // Otherwise vLLM orders the ranks by node id, and a stage may get another's GPU.
+  if (engine.node_rank_flag.empty()) {
+    if (engine.rank_order_variable.empty()) return {std::move(whole)};
     whole.launch.environment.emplace_back(
-        "VLLM_RAY_BUNDLE_INDICES",
+        engine.rank_order_variable,
         absl::StrJoin(std::views::iota(size_t{0}, replica.ranks.size()), ","));
     return {std::move(whole)};
   }
 
-  // SGLang wants equally many ranks on each of its nodes, so each stage is one.
+  // Each stage counts as a node, so that all nodes have equally many ranks.
   std::vector<NodeCommand> commands;
   for (size_t stage = 0; std::cmp_less(stage, plan.settings.pp); ++stage) {
     const auto ranks = std::span(replica.ranks).subspan(stage * tp, tp);
     LaunchCommand& launch = commands.emplace_back(command_for(stage)).launch;
     PinDevices(Devices(ranks), launch);
-    SetFlag("--node-rank", absl::StrCat(stage), launch);
+    SetFlag(engine.node_rank_flag, absl::StrCat(stage), launch);
     meet_at(request.nodes[whole.node].name, launch);
   }
   return commands;

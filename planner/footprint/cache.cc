@@ -1,3 +1,6 @@
+#include "planner/footprint/cache.h"
+
+#include <algorithm>
 #include <cstdint>
 
 #include "absl/status/statusor.h"
@@ -10,8 +13,8 @@
 namespace blockfit {
 namespace {
 
-// Engines keep an indexer's keys in FP8, with a float32 scale for each 128.
-Checked IndexerBytes(int64_t width) { return Checked(width) + 4 * CeilDiv(width, 128); }
+// FP8 values with a float32 scale for each 128, which is how engines keep an indexer's keys.
+Checked ScaledFp8Bytes(int64_t width) { return Checked(width) + 4 * CeilDiv(width, 128); }
 
 Checked KvBytes(Checked elements, Dtype kv_dtype) {
   const Checked values = CeilDiv(elements * DtypeBits(kv_dtype), 8);
@@ -19,26 +22,40 @@ Checked KvBytes(Checked elements, Dtype kv_dtype) {
   return kv_dtype == Dtype::kFloat4E2M1 ? values + CeilDiv(elements, 16) : values;
 }
 
-Checked RecurrentBytes(const RecurrentGeometry& recurrent, Dtype dtype) {
-  const int64_t columns = recurrent.conv_kernel > 0 ? recurrent.conv_kernel - 1 : 0;
-  return Checked(recurrent.conv_channels) * columns * DtypeBytes(dtype) +
-         Checked(recurrent.heads) * recurrent.head_width * recurrent.state_width *
-             DtypeBytes(recurrent.state_dtype.value_or(dtype));
-}
-
 }  // namespace
 
+Checked TokenBytes(const AttentionGeometry& attention, const CacheFormat& format) {
+  const Checked indexer = ScaledFp8Bytes(attention.indexer_width);
+  if (format.scaled_latent && attention.is_latent()) {
+    return ScaledFp8Bytes(attention.latent_width) + Checked(attention.rope_width) * 2 + indexer;
+  }
+  const int64_t heads = CeilDiv(attention.kv_heads, format.ranks);
+  return KvBytes((Checked(attention.key_width) + attention.value_width) * heads, format.kv_dtype) +
+         indexer;
+}
+
+Checked StateBytes(const RecurrentGeometry& state, const CacheFormat& format) {
+  const int64_t channels =
+      ShardExtent(state.conv_channels, state.grouped_channels, state.groups, format.ranks);
+  const Dtype state_dtype = state.state_dtype.value_or(format.state_dtype.value_or(format.dtype));
+  return Checked(channels) * std::max<int64_t>(state.conv_kernel - 1, 0) *
+             DtypeBytes(format.dtype) +
+         Checked(state.heads / format.ranks) * state.head_width * state.state_width *
+             DtypeBytes(state_dtype);
+}
+
 absl::StatusOr<BlockCache> CacheOf(const BlockInventory& block, Dtype dtype, Dtype kv_dtype) {
+  const CacheFormat format = {.dtype = dtype, .kv_dtype = kv_dtype};
   BlockCache cache;
   Checked elements;
   Checked bytes;
-  Checked state = block.recurrent ? RecurrentBytes(*block.recurrent, dtype) : 0;
+  Checked state = block.recurrent ? StateBytes(*block.recurrent, format) : 0;
   if (block.attention && !block.attention->shares_kv &&
       block.attention->span != AttentionSpan::kCross) {
     const AttentionGeometry& attention = *block.attention;
     const Checked kv = (Checked(attention.key_width) + attention.value_width) * attention.kv_heads;
     elements = kv + attention.indexer_width;
-    bytes = KvBytes(kv, kv_dtype) + IndexerBytes(attention.indexer_width);
+    bytes = TokenBytes(attention, format);
     if (attention.compression > 0) {
       // The window fills at once; only the compressed entries go on growing.
       state += KvBytes(kv, kv_dtype) * attention.window;

@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
+#include "planner/engine/engine.h"
 #include "planner/hardware/gpu.h"
 #include "planner/model/model.h"
 #include "planner/place/partition.h"
@@ -228,10 +229,12 @@ class Placer {
 }  // namespace
 
 absl::StatusOr<PlaceResult> Place(const Model& model, const PlaceRequest& request) {
-  if (request.workload.engine.kind == EngineKind::kPetals) {
+  if (const EngineTraits& engine = EngineOf(request.workload.engine.kind).traits();
+      engine.joins_swarm) {
     return BadInput(
-        "a Petals server chooses its own blocks: describe the swarm that it "
-        "joins (--swarm)");
+        "a {} server chooses its own blocks: describe the swarm that it "
+        "joins (--swarm)",
+        engine.title);
   }
   const int64_t tp = request.workload.tp.value_or(1);
   ASSIGN_OR_RETURN(const std::vector<Gpu> stages, StageGpus(request.gpus, tp));

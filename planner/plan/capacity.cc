@@ -1,12 +1,15 @@
 #include "planner/plan/capacity.h"
 
 #include <algorithm>
-#include <cmath>
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "fmt/format.h"
+#include "planner/engine/engine.h"
 #include "quant/base/limits.h"
 #include "quant/base/units.h"
 
@@ -14,16 +17,6 @@ namespace blockfit {
 namespace {
 
 enum class BandEnd : int8_t { kBad = -1, kMiddle = 0, kGood = 1 };
-
-// Why an engine may not come up.
-struct Hazard {
-  enum Kind : uint8_t { kBudgetNotFree, kOutOfMemory, kWarmup, kTooFewStates };
-
-  Kind kind;
-  bool certain;
-  int64_t needed;
-  int64_t available;
-};
 
 // The least value in [least, most] for which `holds`, which must never turn false as values grow.
 template <typename Predicate>
@@ -46,11 +39,11 @@ class Judge {
       : replica_(replica),
         setup_(replica.setup()),
         settings_(setup_.settings),
+        rules_(replica.pool_rules()),
         paging_(replica.paging()),
         stages_(stages),
         longest_(paging_.DemandOf(settings_.context)),
-        mean_(setup_.request->lengths.empty() ? longest_
-                                              : paging_.DemandOf(setup_.request->lengths)) {}
+        mean_(paging_.MeanDemand(setup_.request->lengths, settings_.context)) {}
 
   PlanResult Result() const;
 
@@ -64,13 +57,9 @@ class Judge {
   }
 
  private:
-  // vLLM's page 0 stands for "no page".
-  int64_t ReservedPages() const { return setup_.engine() == EngineKind::kVllm ? 1 : 0; }
-
-  int64_t Band(const Stage& stage) const { return replica_.Band(stage, settings_.context); }
-
   Room StageRoom(const Stage& stage, double utilization, BandEnd end, int64_t context) const {
-    const int64_t band = setup_.request->cache_bytes ? 0 : replica_.Band(stage, context);
+    const int64_t band =
+        setup_.request->cache_bytes ? 0 : stage.measured_band * replica_.BandFactor(context);
     return paging_.RoomIn(replica_.PoolBytes(stage, utilization) + band * static_cast<int>(end),
                           stage.page_cost);
   }
@@ -86,7 +75,8 @@ class Judge {
       const Room room = StageRoom(stage, utilization, end, context);
       least = {std::min(least.pages, room.pages), std::min(least.slots, room.slots)};
     }
-    if (end == BandEnd::kBad) least.pages = std::max<int64_t>(least.pages - ReservedPages(), 0);
+    if (end == BandEnd::kBad)
+      least.pages = std::max<int64_t>(least.pages - rules_.reserved_pages, 0);
     return least;
   }
 
@@ -106,11 +96,6 @@ class Judge {
     return hazard || users_low < settings_.concurrency ? Verdict::kTight : Verdict::kFits;
   }
 
-  bool NeedsPagePerSequence() const {
-    return setup_.profile->needs_state_per_sequence && paging_.has_state() && !settings_.eager;
-  }
-
-  std::optional<Hazard> StageHazard(const Stage& stage, double utilization) const;
   std::optional<Hazard> WorstHazard(double utilization) const;
   std::string Describe(const Hazard& hazard) const;
   int64_t LongestContext() const;
@@ -121,82 +106,44 @@ class Judge {
   const Replica& replica_;
   const Setup& setup_;
   const PlanSettings& settings_;
+  const PoolRules& rules_;
   const Paging& paging_;
   std::span<const Stage> stages_;
   Demand longest_;
   Demand mean_;
 };
 
-std::optional<Hazard> Judge::StageHazard(const Stage& stage, double utilization) const {
-  const EngineProfile& profile = *setup_.profile;
-  const StageOverheads& overheads = stage.overheads;
-  const int64_t pool = replica_.PoolBytes(stage, utilization);
-  if (pool <= 0) return std::nullopt;  // It never gets this far.
-  const int64_t total = stage.gpu->memory_bytes;
-  const bool fixed_pool = setup_.request->cache_bytes.has_value();
-  const bool profiled = profile.sizing == PoolSizing::kProfiled;
-  // A fixed pool also turns off sizing after warm-up, and with that the default of 1.
-  const bool checks_budget = profiled || (fixed_pool && setup_.request->utilization);
-  const auto budget = static_cast<int64_t>(static_cast<double>(total) * utilization);
-  const int64_t unclaimed = total - budget - setup_.request->reserved_bytes;
-  if (checks_budget && unclaimed < overheads.context) {
-    return Hazard{Hazard::kBudgetNotFree, unclaimed < overheads.context / 2, budget,
-                  budget + unclaimed - overheads.context};
-  }
-  // The activation peak need not coincide with everything else, so only beyond it is this certain.
-  const int64_t free = replica_.FreeBytes(stage, pool);
-  if (free < (fixed_pool ? Band(stage) : 0)) {
-    const int64_t doubt = Band(stage) + (fixed_pool ? 0 : overheads.activation + overheads.graphs);
-    return Hazard{Hazard::kOutOfMemory, free < -doubt, total - free, total};
-  }
-  const int64_t warmup = overheads.sampling + (profile.charges_graphs ? 0 : overheads.graphs);
-  if (profiled && !fixed_pool && warmup > unclaimed) {
-    return Hazard{Hazard::kWarmup, false, warmup, unclaimed};
-  }
-  return std::nullopt;
-}
-
 std::optional<Hazard> Judge::WorstHazard(double utilization) const {
   std::optional<Hazard> worst;
   const auto note = [&worst](const std::optional<Hazard>& hazard) {
     if (hazard && (!worst || (hazard->certain && !worst->certain))) worst = hazard;
   };
-  for (const Stage& stage : stages_) note(StageHazard(stage, utilization));
-  if (NeedsPagePerSequence()) {
+  for (const Stage& stage : stages_) {
+    // Without a pool, it never gets this far.
+    if (replica_.PoolBytes(stage, utilization) > 0)
+      note(replica_.StartupHazard(stage, utilization));
+  }
+  if (rules_.page_per_sequence) {
     const int64_t most = RoomAt(utilization, BandEnd::kGood).pages;
     const int64_t least = RoomAt(utilization, BandEnd::kBad).pages;
     if (most > 0 && least < settings_.max_seqs) {
-      note(Hazard{Hazard::kTooFewStates, most < settings_.max_seqs, settings_.max_seqs, least});
+      note(
+          Hazard{"{engine} {will} refuse to start: each of its {needed} sequences needs a page for "
+                 "recurrent state, and the pool is sure to have only {available}. Lower max-seqs.",
+                 most < settings_.max_seqs, settings_.max_seqs, least, /*in_bytes=*/false});
     }
   }
   return worst;
 }
 
 std::string Judge::Describe(const Hazard& hazard) const {
-  const std::string_view engine = EngineTitle(setup_.engine());
-  const std::string_view will = hazard.certain ? "will" : "may";
-  const std::string needed = FormatBytes(hazard.needed);
-  const std::string available = FormatBytes(hazard.available);
-  switch (hazard.kind) {
-    case Hazard::kBudgetNotFree:
-      return fmt::format(
-          "{} {} refuse to start: this utilization asks for {}, and about {} is free.", engine,
-          will, needed, available);
-    case Hazard::kOutOfMemory:
-      return fmt::format("{} {} run out of memory: at its peak a GPU needs about {} of its {}.",
-                         engine, will, needed, available);
-    case Hazard::kWarmup:
-      return fmt::format(
-          "{} may run out of memory in warm-up, which needs about {} beside the cache; this "
-          "utilization leaves {}.",
-          engine, needed, available);
-    case Hazard::kTooFewStates:
-      break;
-  }
-  return fmt::format(
-      "{} {} refuse to start: each of its {} sequences needs a page for recurrent state, and the "
-      "pool is sure to have only {}. Lower max-seqs.",
-      engine, will, FormatCount(hazard.needed), FormatCount(hazard.available));
+  const auto figure = [&hazard](int64_t value) {
+    return hazard.in_bytes ? FormatBytes(value) : FormatCount(value);
+  };
+  return fmt::format(fmt::runtime(hazard.sentence), fmt::arg("engine", setup_.engine->title()),
+                     fmt::arg("will", hazard.certain ? "will" : "may"),
+                     fmt::arg("needed", figure(hazard.needed)),
+                     fmt::arg("available", figure(hazard.available)));
 }
 
 int64_t Judge::LongestContext() const {
@@ -218,7 +165,7 @@ std::optional<double> Judge::LeastUtilization() const {
   const std::optional<int64_t> least = LeastWhere(1, kSteps, [this](int64_t step) {
     const Room room = RoomAt(static_cast<double>(step) / kSteps, BandEnd::kBad);
     return Users(room) >= settings_.concurrency &&
-           (!NeedsPagePerSequence() || room.pages >= settings_.max_seqs);
+           (!rules_.page_per_sequence || room.pages >= settings_.max_seqs);
   });
   if (!least) return std::nullopt;
   const double utilization = static_cast<double>(*least) / kSteps;
@@ -241,19 +188,13 @@ void Judge::AddRanks(PlanResult& result) const {
     if (setup_.request->cache_tokens && stage.page_cost.slot_bytes == 0) {
       cache = paging_.RoomIn(pool, stage.page_cost).pages * stage.page_cost.page_bytes;
     }
-    result.ranks.push_back({.gpu = stage.gpu->name,
-                            .first_block = stage.first_block,
-                            .end_block = stage.end_block,
-                            .total_bytes = stage.gpu->memory_bytes,
-                            .weight_bytes = stage.weights,
-                            .cache_bytes = cache,
-                            .activation_bytes = stage.overheads.activation,
-                            .runtime_bytes = stage.overheads.runtime,
-                            .graph_bytes = stage.overheads.graphs,
-                            .context_bytes = stage.overheads.context,
-                            .reserved_bytes = setup_.request->reserved_bytes,
-                            .free_bytes = replica_.FreeBytes(stage, cache),
-                            .band_bytes = Band(stage)});
+    std::vector<BudgetLine> lines;
+    lines.reserve(stage.lines.size() + 1);
+    lines.assign(stage.lines.begin(), stage.lines.end());
+    lines.push_back({&kCacheTerm, cache, stage.measured_band});
+    for (BudgetLine& line : lines) line.band_bytes *= replica_.BandFactor(settings_.context);
+    result.ranks.push_back(
+        SumLines(*stage.gpu, stage.first_block, stage.end_block, std::move(lines)));
   }
 }
 
@@ -290,18 +231,13 @@ PlanResult Judge::Result() const {
       std::min(paging_.SidePoolRequests(room, longest_), static_cast<double>(settings_.max_seqs));
   result.cache = {.pages = room.pages,
                   .page_bytes = cost.page_bytes > 0 ? cost.page_bytes : cost.slot_bytes,
-                  .reserved_pages = std::min(ReservedPages(), room.pages),
+                  .reserved_pages = std::min(rules_.reserved_pages, room.pages),
                   .max_requests = static_cast<int64_t>(requests),
                   .groups = {paging_.groups().begin(), paging_.groups().end()}};
 
   result.verdict = VerdictOf(result.users_low, result.users_high, hazard);
   result.binding = WhatBinds(room, result, hazard.has_value());
   if (hazard) result.warnings.push_back(Describe(*hazard));
-  if (result.users == 0 && room.pages > 0 && setup_.engine() == EngineKind::kVllm) {
-    result.warnings.push_back(
-        fmt::format("vLLM refuses to start when the cache cannot hold one request of {} tokens.",
-                    FormatCount(settings_.context)));
-  }
   return result;
 }
 

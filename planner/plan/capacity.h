@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "planner/plan/replica.h"
+#include "planner/engine/replica.h"
 #include "planner/plan/result.h"
 #include "planner/plan/stage_costs.h"
 

@@ -7,18 +7,17 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "planner/plan/flag_table.h"
-#include "planner/plan/gguf_bytes.h"
-#include "planner/plan/profile.h"
+#include "planner/engine/engine.h"
+#include "planner/footprint/gguf_bytes.h"
+#include "planner/plan/flag_checks.h"
 #include "quant/base/errors.h"
-#include "quant/base/json.h"
-#include "quant/base/limits.h"
 #include "quant/base/names.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
@@ -49,16 +48,10 @@ std::vector<Flag> SplitFlags(std::span<const std::string> words) {
   return flags;
 }
 
-// What the flags said. Some only make sense together.
 struct Reading {
   const Model& model;
   PlanRequest& request;
-  const Flag* flag = nullptr;  // The one being read.
-  int64_t data_parallel = 1;
-  int64_t expert_ranks = 1;
-  bool shares_experts = false;
-  bool decode_graphs = true;
-  bool prefill_graphs = true;
+  PastedSettings engines_own;
 
   void Keep(std::span<const std::string> words) const {
     request.launch_arguments.insert(request.launch_arguments.end(), words.begin(), words.end());
@@ -98,76 +91,46 @@ absl::Status Read(std::string_view text, Reading& reading) {
   return absl::OkStatus();
 }
 
-template <auto kField>
-absl::Status ReadRanks(std::string_view text, Reading& reading) {
-  ASSIGN_OR_RETURN(reading.*kField, ParseInteger(text));
-  if (reading.*kField >= 1 && reading.*kField <= kMaxGpus) return absl::OkStatus();
-  return BadInput("give from 1 to {} ranks", FormatCount(kMaxGpus));
-}
-
-template <bool Reading::* kField>
-absl::Status Note(std::string_view text, Reading& reading) {
-  reading.*kField = text == "true";
-  return absl::OkStatus();
-}
-
 absl::StatusOr<bool> ParseSwitch(std::string_view text) { return text == "true"; }
 
-absl::Status ReadAttentionGroups(std::string_view text, Reading& reading) {
-  reading.shares_experts = true;
-  return ReadRanks<&Reading::data_parallel>(text, reading);
-}
-
-absl::Status ReadDevices(std::string_view /*first*/, Reading& reading) {
-  reading.request.tp = std::ssize(reading.flag->values);
-  return absl::OkStatus();
-}
-
-// Allowing no item of any kind is how older versions leave the towers out.
-absl::Status ReadMediaLimits(std::string_view text, Reading& reading) {
-  const absl::StatusOr<JsonDocument> limits = JsonDocument::Parse(text, "");
-  for (const std::string_view kind : {"image", "video", "audio"}) {
-    if (!limits.ok() || limits->root()[kind].Int().value_or(1) != 0) {
-      return Error(absl::StatusCode::kUnimplemented,
-                   "only a limit of 0 on image, video and audio is modelled; plan without it");
-    }
-  }
-  reading.request.text_only = true;
-  return absl::OkStatus();
-}
-
-// The settings that a flag table may name, apart from those that only blockfit's own options read.
+// The settings that all engines share. One without a reader is given as blockfit's own option, to
+// which the command line turns its flag.
 using Setter = absl::Status (*)(std::string_view value, Reading& reading);
 constexpr auto kSettings = std::to_array<Named<Setter>>({
-    {"attention_groups", ReadAttentionGroups},
     {"cache_tokens", Read<&PlanRequest::cache_tokens, ParseTokenCount>},
     {"context", Read<&PlanRequest::context, ParseTokenCount>},
-    {"data_parallel", ReadRanks<&Reading::data_parallel>},
-    {"decode_graphs", Note<&Reading::decode_graphs>},
-    {"devices", ReadDevices},
     {"eager", Read<&PlanRequest::eager, ParseSwitch>},
     {"expert_parallel", Read<&PlanRequest::expert_parallel, ParseSwitch>},
-    {"expert_ranks", ReadRanks<&Reading::expert_ranks>},
     {"max_batched_tokens", Read<&PlanRequest::max_batched_tokens, ParseTokenCount>},
     {"max_seqs", Read<&PlanRequest::max_seqs, ParseTokenCount>},
-    {"media_limits", ReadMediaLimits},
     {"num_blocks", Read<&PlanRequest::num_blocks, ParseInteger>},
     {"page_tokens", Read<&PlanRequest::page_tokens, ParseTokenCount>},
     {"partition", Read<&PlanRequest::partition, ParsePartition>},
     {"pp", Read<&PlanRequest::pp, ParseInteger>},
-    {"prefill_graphs", Note<&Reading::prefill_graphs>},
     {"prefix_caching", Read<&PlanRequest::prefix_caching, ParseSwitch>},
     {"quantization", ReadQuantization},
-    {"shares_experts", Note<&Reading::shares_experts>},
     {"text_only", Read<&PlanRequest::text_only, ParseSwitch>},
     {"tp", Read<&PlanRequest::tp, ParseInteger>},
     {"utilization", Read<&PlanRequest::utilization, ParseNumber>},
+    {"cache_bytes", nullptr},
+    {"dtype", nullptr},
+    {"hf_overrides", nullptr},
+    {"kv_dtype", nullptr},
+    {"model", nullptr},
+    {"quant", nullptr},
+    {"revision", nullptr},
 });
 
-absl::Status Set(const EngineFlag& known, std::string_view value, Reading& reading) {
-  const absl::StatusOr<Setter> set = ParseName(kSettings, "setting", known.sets);
-  if (!set.ok()) return BadInput("give {} as the request's `{}`", known.name, known.sets);
-  return WithContext(known.name, (*set)(value, reading));
+absl::Status Set(const EngineFlag& known, std::vector<std::string_view> values, Reading& reading) {
+  if (values.empty()) values.push_back(known.to);
+  const auto* const shared = std::ranges::find(kSettings, known.sets, &Named<Setter>::name);
+  if (shared == kSettings.end()) {
+    reading.engines_own[known.sets] = {known.name, std::move(values)};
+    return absl::OkStatus();
+  }
+  if (shared->value == nullptr)
+    return BadInput("give {} as the request's `{}`", known.name, known.sets);
+  return WithContext(known.name, shared->value(values.front(), reading));
 }
 
 absl::Status RefuseUnmodelled(std::string_view name, const EngineFlag& known, EngineKind engine) {
@@ -180,7 +143,7 @@ absl::Status RefuseUnknown(std::string_view name, std::span<const std::string_vi
                            EngineKind engine) {
   RETURN_IF_ERROR(CheckNotAnotherEngines(name, engine));
   std::vector<std::string_view> known(own_flags.begin(), own_flags.end());
-  for (const EngineFlag& flag : FlagsOf(engine).flags()) {
+  for (const EngineFlag& flag : EngineOf(engine).flags().flags()) {
     if (flag.name.starts_with("--")) known.push_back(flag.name.substr(2));
   }
   const std::string_view bare = absl::StripPrefix(absl::StripPrefix(name, "-"), "-");
@@ -223,7 +186,7 @@ std::string Opposite(std::string_view name) {
 absl::Status ApplyFlag(const Flag& flag, std::span<const std::string_view> own_flags,
                        Reading& reading) {
   const Engine& engine = reading.request.engine;
-  const FlagTable& table = FlagsOf(engine.kind);
+  const FlagTable& table = EngineOf(engine.kind).flags();
   const EngineFlag* known = table.Find(flag.name);
   if (known == nullptr && table.flexible() && flag.name.starts_with("--no")) {
     known = table.Find(Opposite(flag.name));
@@ -243,8 +206,7 @@ absl::Status ApplyFlag(const Flag& flag, std::span<const std::string_view> own_f
   if (NameIn(flag.words[0]) != flag.name) {
     return BadInput("give {} one value, such as a JSON object, not dotted keys", flag.name);
   }
-  reading.flag = &flag;
-  return Set(*known, flag.values.empty() ? known->to : flag.values[0], reading);
+  return Set(*known, flag.values, reading);
 }
 
 // A variable that the table does not match belongs to some other program.
@@ -253,55 +215,11 @@ absl::Status ApplyVariable(std::string_view word, Reading& reading) {
   const std::string_view name = NameIn(word);
   const std::string_view value = word.substr(name.size() + 1);
   const EngineKind engine = reading.request.engine.kind;
-  if (const EngineFlag* const known = FlagsOf(engine).Find(name)) {
+  if (const EngineFlag* const known = EngineOf(engine).flags().Find(name)) {
     if (!known->unmodelled.empty()) return RefuseUnmodelled(name, *known, engine);
-    if (!known->sets.empty()) return Set(*known, value, reading);
+    if (!known->sets.empty()) return Set(*known, {value}, reading);
   }
   reading.request.launch_environment.emplace_back(name, value);
-  return absl::OkStatus();
-}
-
-// With only one kind of graph turned off, the plan still counts both.
-void ApplyGraphs(const Reading& reading) {
-  if (!reading.decode_graphs && !reading.prefill_graphs) reading.request.eager = true;
-  if (reading.request.eager) return;
-  if (!reading.decode_graphs) reading.Keep({{"--disable-decode-cuda-graph"}});
-  if (!reading.prefill_graphs) reading.Keep({{"--disable-prefill-cuda-graph"}});
-}
-
-// vLLM counts data-parallel ranks beside its TP, and they share the experts if there are any.
-// SGLang counts attention groups within its TP, and whole replicas beside it.
-absl::Status ApplyDataParallel(const Reading& reading) {
-  PlanRequest& request = reading.request;
-  if (reading.expert_ranks > 1) {
-    if (reading.expert_ranks != request.tp.value_or(request.gpus.value_or(1))) {
-      return Error(absl::StatusCode::kUnimplemented,
-                   "--ep-size is only modelled when it equals the tensor-parallel size");
-    }
-    request.expert_parallel = true;
-  }
-  if (reading.data_parallel == 1) return absl::OkStatus();
-  const int64_t groups = reading.data_parallel;
-  if (reading.shares_experts) {
-    request.dp_attention = groups;
-    // Its limits are over all groups.
-    for (std::optional<int64_t>* limit : {&request.max_batched_tokens, &request.max_seqs}) {
-      if (*limit) **limit /= groups;
-    }
-    return absl::OkStatus();
-  }
-  ASSIGN_OR_RETURN(const Inventory* const inventory, reading.model.inventory());
-  const int64_t tp = std::clamp<int64_t>(request.tp.value_or(1), 0, kMaxGpus + 1);
-  const int64_t gpus = groups * tp * std::clamp<int64_t>(request.pp.value_or(1), 0, kMaxGpus + 1);
-  if (request.gpus && *request.gpus != gpus) {
-    return BadInput("--data-parallel-size {} needs {} GPUs, not {}", groups, gpus, *request.gpus);
-  }
-  request.gpus = gpus;
-  request.tp = tp;
-  if (request.engine.kind == EngineKind::kVllm && HasExperts(*inventory)) {
-    request.tp = groups * tp;
-    request.dp_attention = groups;
-  }
   return absl::OkStatus();
 }
 
@@ -309,9 +227,10 @@ absl::Status ApplyDataParallel(const Reading& reading) {
 
 std::optional<EngineKind> EngineOfFlags(std::span<const std::string> words) {
   for (const std::string& word : words) {
-    if (!IsFlagWord(word) || FlagsOf(Engine().kind).Find(NameIn(word)) != nullptr) continue;
-    for (const EngineKind engine : kEngineKinds) {
-      const EngineFlag* const known = FlagsOf(engine).Find(NameIn(word));
+    if (!IsFlagWord(word) || EngineOf(Engine().kind).flags().Find(NameIn(word)) != nullptr)
+      continue;
+    for (const EngineKind engine : EngineKinds()) {
+      const EngineFlag* const known = EngineOf(engine).flags().Find(NameIn(word));
       if (known != nullptr && !known->sets.empty()) return engine;
     }
   }
@@ -335,8 +254,7 @@ absl::Status ApplyEngineFlags(std::span<const std::string> words,
     if (opposite != last.end() && opposite->second > &flag && flag.values.empty()) continue;
     RETURN_IF_ERROR(ApplyFlag(flag, own_flags, reading));
   }
-  ApplyGraphs(reading);
-  return ApplyDataParallel(reading);
+  return EngineOf(request.engine.kind).ApplySettings(reading.engines_own, model, request);
 }
 
 }  // namespace blockfit

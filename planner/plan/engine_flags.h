@@ -14,7 +14,7 @@
 
 namespace blockfit {
 
-// The engine that alone has one of the flags in `words`, if vLLM lacks it.
+// The engine that alone has one of the flags in `words`, if the default engine lacks it.
 std::optional<EngineKind> EngineOfFlags(std::span<const std::string> words);
 
 // Reads any NAME=VALUE words, and then flags with their values, into a request that is otherwise

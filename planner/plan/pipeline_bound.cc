@@ -1,13 +1,12 @@
 #include "planner/plan/pipeline_bound.h"
 
 #include <algorithm>
-#include <optional>
+#include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "planner/plan/fitted_terms.h"
-#include "planner/plan/paging.h"
-#include "planner/plan/replica.h"
+#include "planner/engine/engine.h"
 #include "planner/plan/setup.h"
 
 namespace blockfit {
@@ -16,14 +15,14 @@ namespace blockfit {
 struct PipelineBound::Parts {
   double SureRequests(int64_t first_block, int64_t end_block) const {
     const Stage stage = replica->PriceStage(first_block, end_block, request.gpu);
-    const int64_t band = request.cache_bytes ? 0 : replica->Band(stage, setup->settings.context);
+    const int64_t band = request.cache_bytes ? 0 : replica->Band(stage);
     const int64_t pool = replica->PoolBytes(stage, setup->settings.utilization) - band;
     return replica->paging().Requests(replica->paging().RoomIn(pool, stage.page_cost), demand);
   }
 
   PlanRequest request;
   absl::StatusOr<Setup> setup;
-  absl::StatusOr<Replica> replica;  // Without one, nothing is ruled out.
+  std::unique_ptr<Replica> replica;  // Without one, nothing is ruled out.
   Demand demand;
 };
 
@@ -37,11 +36,10 @@ PipelineBound::PipelineBound(const Model& model, PlanRequest request, int64_t tp
   parts.request.gpus_per_node.reset();
   parts.setup = ResolveSetup(model, parts.request);
   if (!parts.setup.ok()) return;
-  parts.replica = Replica::Create(*parts.setup, FittedTerms::BuiltIn());
-  if (!parts.replica.ok()) return;
-  const Paging& paging = parts.replica->paging();
-  parts.demand = parts.request.lengths.empty() ? paging.DemandOf(parts.setup->settings.context)
-                                               : paging.DemandOf(parts.request.lengths);
+  parts.replica = parts.setup->engine->CreateReplica(*parts.setup).value_or(nullptr);
+  if (parts.replica == nullptr) return;
+  parts.demand =
+      parts.replica->paging().MeanDemand(parts.request.lengths, parts.setup->settings.context);
 }
 
 PipelineBound::~PipelineBound() = default;
@@ -49,13 +47,13 @@ PipelineBound::~PipelineBound() = default;
 int64_t PipelineBound::MostUsers(int64_t pp) const {
   const Parts& parts = *parts_;
   const int64_t asked = parts.request.concurrency;
-  if (!parts.replica.ok()) return asked;
+  if (parts.replica == nullptr) return asked;
   const Setup& setup = *parts.setup;
   const int64_t blocks = setup.inventory->num_blocks();
   if (pp < 2 || pp > blocks) return asked;
 
   // The first has the embedding, the last the head, and the one before it any extra block.
-  const auto size = [&](int64_t stage) { return EvenShare(setup.engine(), blocks, pp, stage); };
+  const auto size = [&](int64_t stage) { return EvenShare(setup, pp, stage); };
   const int64_t last = blocks - size(pp - 1);
   const double requests =
       std::min({parts.SureRequests(0, size(0)), parts.SureRequests(last - size(pp - 2), last),

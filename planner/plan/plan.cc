@@ -1,14 +1,17 @@
 #include "planner/plan/plan.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "planner/plan/assumptions.h"
+#include "planner/engine/engine.h"
 #include "planner/plan/capacity.h"
-#include "planner/plan/fitted_terms.h"
-#include "planner/plan/launch.h"
-#include "planner/plan/petals.h"
-#include "planner/plan/replica.h"
+#include "planner/plan/setup.h"
 #include "planner/plan/suggest.h"
 #include "quant/base/cancellation.h"
 #include "quant/base/limits.h"
@@ -17,28 +20,42 @@
 namespace blockfit {
 namespace {
 
-absl::StatusOr<PlanResult> PlanReplica(const Setup& setup, const FittedTerms& terms) {
+absl::StatusOr<PlanResult> PlanReplica(const Setup& setup) {
   ASSIGN_OR_RETURN(const std::vector<int64_t> partition, ResolvePartition(setup));
-  ASSIGN_OR_RETURN(const Replica replica, Replica::Create(setup, terms));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Replica> replica, setup.engine->CreateReplica(setup));
   absl::InlinedVector<Stage, 4> stages;
   int64_t first = 0;
   for (const int64_t blocks : partition) {
     RETURN_IF_ERROR(CheckCancelled());
-    stages.push_back(replica.PriceStage(first, first + blocks, setup.stage_gpu(stages.size())));
+    stages.push_back(replica->PriceStage(first, first + blocks, setup.stage_gpu(stages.size())));
     first += blocks;
   }
-  replica.EqualizePools(stages);
-  PlanResult result = JudgeCapacity(replica, stages);
+  replica->EqualizePools(stages);
+  PlanResult result = JudgeCapacity(*replica, stages);
   if (stages.size() > 1) result.link_elements = setup.inventory->hidden_size;
-  result.assumptions = ReplicaAssumptions(replica, stages);
-  result.launch = ServeCommand(setup);
+  replica->Explain(stages, result);
+  return result;
+}
+
+absl::StatusOr<PlanResult> PlanOnce(const Model& model, const PlanRequest& request,
+                                    const FittedTerms* terms) {
+  RETURN_IF_ERROR(CheckCancelled());
+  ASSIGN_OR_RETURN(Setup setup, ResolveSetup(model, request));
+  setup.terms = terms;
+  absl::StatusOr<PlanResult> result =
+      setup.engine->traits().joins_swarm ? setup.engine->PlanServer(setup) : PlanReplica(setup);
+  if (result.ok()) {
+    std::vector<std::string> first = SetupAssumptions(setup);
+    result->assumptions.insert(result->assumptions.begin(), std::move_iterator(first.begin()),
+                               std::move_iterator(first.end()));
+  }
   return result;
 }
 
 }  // namespace
 
 absl::StatusOr<PlanResult> Plan(const Model& model, const PlanRequest& request) {
-  absl::StatusOr<PlanResult> result = PlanWithTerms(model, request, FittedTerms::BuiltIn());
+  absl::StatusOr<PlanResult> result = PlanOnce(model, request, nullptr);
   if (result.ok() && request.suggest && result->verdict != Verdict::kFits) {
     result->suggestions = Suggest(model, request, *result);
   }
@@ -47,15 +64,14 @@ absl::StatusOr<PlanResult> Plan(const Model& model, const PlanRequest& request) 
 
 absl::StatusOr<PlanResult> PlanWithTerms(const Model& model, const PlanRequest& request,
                                          const FittedTerms& terms) {
-  RETURN_IF_ERROR(CheckCancelled());
-  ASSIGN_OR_RETURN(const Setup setup, ResolveSetup(model, request));
-  return setup.engine() == EngineKind::kPetals ? PlanPetalsServer(setup)
-                                               : PlanReplica(setup, terms);
+  return PlanOnce(model, request, &terms);
+}
+
+absl::Status CheckRanksBalance(EngineKind engine, int64_t tp, std::span<const Gpu> gpus) {
+  return EngineOf(engine).CheckBalance(tp, gpus);
 }
 
 std::vector<int64_t> ValidTensorParallelSizes(const Model& model, const PlanRequest& request) {
-  // Petals only counts devices.
-  if (request.engine.kind == EngineKind::kPetals) return {1, 2, 3, 4, 5, 6, 7, 8};
   // Only these decide, so that the rest of a request may still be unset or wrong.
   const PlanRequest layout = {.engine = request.engine,
                               .gpu = {.memory_bytes = kMaxGpuBytes},
@@ -63,7 +79,7 @@ std::vector<int64_t> ValidTensorParallelSizes(const Model& model, const PlanRequ
                               .dp_attention = request.dp_attention,
                               .quant = request.quant};
   const absl::StatusOr<Setup> setup = ResolveSetup(model, layout);
-  return setup.ok() ? ShardableSizes(*setup) : std::vector<int64_t>();
+  return setup.ok() ? setup->engine->TensorParallelSizes(*setup) : std::vector<int64_t>();
 }
 
 absl::StatusOr<std::vector<CapacityPoint>> CapacityCurve(const Model& model,

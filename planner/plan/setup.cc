@@ -2,13 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
 #include <numeric>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "planner/engine/engine.h"
 #include "planner/plan/plan.h"
-#include "planner/plan/precision.h"
-#include "planner/plan/sglang.h"
 #include "quant/base/checked.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
@@ -17,11 +26,6 @@
 
 namespace blockfit {
 namespace {
-
-// What vLLM and SGLang assume where a config sets no limit.
-constexpr int64_t kContextWithoutLimit = 2048;
-constexpr int64_t kLargestVllmGraph = 512;
-constexpr int64_t kVllmPageStep = 16;
 
 absl::Status CheckRanges(const PlanRequest& request) {
   const struct {
@@ -67,24 +71,23 @@ absl::Status CheckRanges(const PlanRequest& request) {
 // A setting that the engine lacks would silently change nothing.
 absl::Status CheckEngineHasSettings(const Setup& setup) {
   const PlanRequest& request = *setup.request;
-  const bool petals = setup.engine() == EngineKind::kPetals;
-  const std::pair<std::string_view, bool> lacking[] = {
-      {"cache-tokens", request.cache_tokens && setup.engine() == EngineKind::kVllm},
-      {"cache-bytes", request.cache_bytes && setup.engine() != EngineKind::kVllm},
-      {"text-only", request.text_only && setup.profile->text_only_flags.empty()},
-      {"num-blocks", request.num_blocks && !petals},
-      {"utilization", petals && request.utilization},
-      {"kv-dtype", petals && request.kv_dtype != KvDtype::kAuto},
-      {"max-batched-tokens", petals && request.max_batched_tokens},
-      {"max-seqs", petals && request.max_seqs},
-      {"page-tokens", petals && request.page_tokens},
-      {"expert-parallel", petals && request.expert_parallel},
-      {"dp-attention", petals && request.dp_attention > 1},
-      {"pp", petals && setup.settings.pp > 1},
+  const std::pair<std::string_view, bool> settings[] = {
+      {"cache-tokens", request.cache_tokens.has_value()},
+      {"cache-bytes", request.cache_bytes.has_value()},
+      {"text-only", request.text_only},
+      {"num-blocks", request.num_blocks.has_value()},
+      {"utilization", request.utilization.has_value()},
+      {"kv-dtype", request.kv_dtype != KvDtype::kAuto},
+      {"max-batched-tokens", request.max_batched_tokens.has_value()},
+      {"max-seqs", request.max_seqs.has_value()},
+      {"page-tokens", request.page_tokens.has_value()},
+      {"expert-parallel", request.expert_parallel},
+      {"dp-attention", request.dp_attention > 1},
+      {"pp", setup.settings.pp > 1},
   };
-  for (const auto& [name, set] : lacking) {
-    if (set) {
-      return BadInput("{} {} has no setting like {}", EngineTitle(setup.engine()),
+  for (const auto& [name, set] : settings) {
+    if (set && !setup.profile->Has(name)) {
+      return BadInput("{} {} has no setting like {}", setup.engine->title(),
                       setup.profile->Versions(), name);
     }
   }
@@ -109,9 +112,9 @@ absl::Status CheckGpus(Setup& setup) {
   if (const int least = setup.profile->least_capability;
       setup.compute_capability > 0 && setup.compute_capability < least) {
     return Error(absl::StatusCode::kFailedPrecondition,
-                 "{} {} needs compute capability {}, and this GPU has {}",
-                 EngineTitle(setup.engine()), setup.profile->Versions(),
-                 ComputeCapabilityName(least), ComputeCapabilityName(setup.compute_capability));
+                 "{} {} needs compute capability {}, and this GPU has {}", setup.engine->title(),
+                 setup.profile->Versions(), ComputeCapabilityName(least),
+                 ComputeCapabilityName(setup.compute_capability));
   }
   return absl::OkStatus();
 }
@@ -135,15 +138,14 @@ int64_t LeastDivisorFrom(int64_t least, int64_t number) {
   return least;
 }
 
-// A stage is cut only if it is wider than a node, and then into equal parts. SGLang also needs
-// equally many stages on each node.
+// A stage is cut only if it is wider than a node, and then into equal parts.
 int64_t CountNodes(const Setup& setup) {
   const int64_t per_node = setup.request->gpus_per_node.value_or(kUsualGpusPerNode);
   const int64_t tp = setup.settings.tp;
   const int64_t pp = setup.settings.pp;
   if (tp > per_node) return pp * LeastDivisorFrom(CeilDiv(tp, per_node), tp);
   const int64_t nodes = CeilDiv(pp, per_node / tp);
-  return setup.engine() == EngineKind::kSglang ? LeastDivisorFrom(nodes, pp) : nodes;
+  return setup.engine->traits().even_nodes ? LeastDivisorFrom(nodes, pp) : nodes;
 }
 
 absl::Status ResolveParallelism(Setup& setup) {
@@ -175,7 +177,7 @@ absl::Status ResolveParallelism(Setup& setup) {
   }
   settings.replicas = settings.gpus / replica;
   settings.nodes = CountNodes(setup);
-  return CheckRanksBalance(setup.engine(), settings.tp, setup.gpus());
+  return setup.engine->CheckBalance(settings.tp, setup.gpus());
 }
 
 absl::Status CheckExpertsExist(const Setup& setup) {
@@ -203,11 +205,7 @@ absl::Status ResolveContext(Setup& setup) {
     return BadInput("the shares of a mix must sum to 1, not {}", shares);
   }
   const std::optional<int64_t> limit = setup.inventory->max_context;
-  int64_t usual = std::clamp<int64_t>(limit.value_or(kContextWithoutLimit), 1, kMaxContextTokens);
-  if (setup.engine() == EngineKind::kPetals) {
-    usual = std::min<int64_t>(limit.value_or(kMaxContextTokens),
-                              setup.inventory->petals_attention_groups > 1 ? 8192 : 2048);
-  }
+  const int64_t usual = setup.engine->UsualContext(*setup.inventory);
   const int64_t context = request.context.value_or(longest > 0 ? longest : usual);
   if (longest > context) {
     return BadInput("the mix has requests of {} tokens, but the context is {}",
@@ -225,60 +223,14 @@ absl::Status ResolveContext(Setup& setup) {
   return absl::OkStatus();
 }
 
-const BatchDefaults& BatchDefaultsFor(const EngineProfile& profile, const Gpu& gpu) {
-  if (std::ranges::count(profile.smallest_batch_on, gpu.compute_capability) > 0) {
-    return profile.batches.front();
-  }
-  return *(
-      std::ranges::upper_bound(profile.batches, gpu.memory_bytes, {}, &BatchDefaults::from_bytes) -
-      1);
-}
-
-absl::Status ResolveBatches(Setup& setup) {
-  const PlanRequest& request = *setup.request;
-  PlanSettings& settings = setup.settings;
-  const BatchDefaults& defaults = BatchDefaultsFor(*setup.profile, setup.stage_gpu(0));
-  settings.eager = request.eager;
-  if (setup.engine() == EngineKind::kSglang) {
-    ResolveSglangBatches(defaults, setup);
-    return absl::OkStatus();
-  }
-  settings.max_batched_tokens =
-      request.max_batched_tokens.value_or(std::max(defaults.tokens, request.max_seqs.value_or(0)));
-  settings.max_seqs =
-      request.max_seqs.value_or(std::min(defaults.sequences, settings.max_batched_tokens));
-  if (settings.max_seqs > settings.max_batched_tokens) {
-    return BadInput("vLLM refuses more sequences ({}) than batched tokens ({})", settings.max_seqs,
-                    settings.max_batched_tokens);
-  }
-  if (const int64_t tokens = request.page_tokens.value_or(kVllmPageStep);
-      tokens % kVllmPageStep != 0) {
-    return BadInput("vLLM's usual attention kernels need pages in multiples of {} tokens, not {}",
-                    kVllmPageStep, tokens);
-  }
-  settings.utilization = request.utilization.value_or(setup.profile->utilization);
-  setup.graph_batch =
-      std::min({2 * settings.max_seqs, settings.max_batched_tokens, kLargestVllmGraph});
-  return absl::OkStatus();
-}
-
 }  // namespace
-
-absl::Status CheckRanksBalance(EngineKind engine, int64_t tp, std::span<const Gpu> gpus) {
-  if (engine != EngineKind::kSglang || tp == 1 || gpus.empty()) return absl::OkStatus();
-  const auto [least, most] = std::ranges::minmax_element(gpus, {}, &Gpu::memory_bytes);
-  if (least->memory_bytes >= most->memory_bytes / 10 * 9) return absl::OkStatus();
-  return BadInput(
-      "with tensor parallelism, SGLang refuses GPUs whose memory differs by more than a tenth, as "
-      "{} and {} do; use TP 1, or vLLM",
-      GpuLabel(*least), GpuLabel(*most));
-}
 
 absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& request) {
   RETURN_IF_ERROR(CheckRanges(request));
   Setup setup;
   setup.model = &model;
   setup.request = &request;
+  setup.engine = &EngineOf(request.engine.kind);
   setup.profile = &NearestProfile(request.engine);
   setup.settings.engine = {request.engine.kind,
                            request.engine.version.value_or(setup.profile->through)};
@@ -295,14 +247,13 @@ absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& reques
   RETURN_IF_ERROR(CheckEngineHasSettings(setup));
   RETURN_IF_ERROR(CheckExpertsExist(setup));
   RETURN_IF_ERROR(ResolveContext(setup));
-  RETURN_IF_ERROR(ResolvePrecision(setup));
-  if (setup.engine() != EngineKind::kPetals) RETURN_IF_ERROR(ResolveBatches(setup));
+  RETURN_IF_ERROR(setup.engine->Resolve(setup));
   return setup;
 }
 
-int64_t EvenShare(EngineKind engine, int64_t blocks, int64_t stages, int64_t stage) {
-  // The remainder goes to the last stages. vLLM spares the very last, which has the sampler.
-  const int64_t end = stages - (engine == EngineKind::kVllm ? 1 : 0);
+int64_t EvenShare(const Setup& setup, int64_t stages, int64_t stage) {
+  const int64_t blocks = setup.inventory->num_blocks();
+  const int64_t end = stages - (setup.engine->traits().spares_last_stage ? 1 : 0);
   return blocks / stages + (stage < end && stage >= end - blocks % stages ? 1 : 0);
 }
 
@@ -320,9 +271,32 @@ absl::StatusOr<std::vector<int64_t>> ResolvePartition(const Setup& setup) {
   std::vector<int64_t> partition(static_cast<size_t>(setup.settings.pp));
   int64_t stage = 0;
   for (int64_t& size : partition) {
-    size = EvenShare(setup.engine(), blocks, setup.settings.pp, stage++);
+    size = EvenShare(setup, setup.settings.pp, stage++);
   }
   return partition;
+}
+
+std::vector<std::string> SetupAssumptions(const Setup& setup) {
+  std::vector<std::string> notes = setup.inventory->notes;
+  const std::optional<EngineVersion> version = setup.request->engine.version;
+  if (version && !setup.profile->Covers(*version)) {
+    notes.push_back(absl::StrCat(setup.engine->title(), " ", VersionName(*version),
+                                 " has no profile; this is the nearest, for ",
+                                 setup.profile->Versions(), "."));
+  }
+  const std::span<const Gpu> gpus = setup.gpus();
+  if (const auto gpu = std::ranges::find(gpus, true, &Gpu::memory_inferred); gpu != gpus.end()) {
+    notes.push_back(absl::StrCat("The CUDA total of ", gpu->name,
+                                 " is inferred, not from a log; --gpu-memory sets yours."));
+  }
+  if (std::ranges::any_of(gpus, &Gpu::unified_memory) && setup.request->reserved_bytes == 0) {
+    notes.emplace_back("The host shares this memory and is given none; --reserved sets its part.");
+  }
+  if (const int64_t extra = setup.request->extra_weight_bytes; extra > 0) {
+    notes.push_back(
+        absl::StrCat("Each GPU's weights include ", FormatBytes(extra), " of extra ones."));
+  }
+  return notes;
 }
 
 }  // namespace blockfit

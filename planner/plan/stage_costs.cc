@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
+#include "planner/engine/engine.h"
 #include "planner/plan/capacity.h"
-#include "planner/plan/replica.h"
-#include "quant/base/errors.h"
+#include "planner/plan/setup.h"
 #include "quant/base/status_macros.h"
 
 namespace blockfit {
@@ -18,14 +18,10 @@ struct StageCosts::Parts {
 };
 
 absl::StatusOr<StageCosts> StageCosts::Create(const Model& model, const PlanRequest& request) {
-  if (request.engine.kind == EngineKind::kPetals) {
-    return BadInput("Petals has no pipeline stages: each server picks its own blocks");
-  }
   auto parts = std::make_unique<Parts>();
   ASSIGN_OR_RETURN(parts->setup, ResolveSetup(model, request));
-  ASSIGN_OR_RETURN(Replica replica, Replica::Create(parts->setup, FittedTerms::BuiltIn()));
-  parts->demand = replica.paging().DemandOf(parts->setup.settings.context);
-  parts->replica = std::make_unique<Replica>(std::move(replica));
+  ASSIGN_OR_RETURN(parts->replica, parts->setup.engine->CreateReplica(parts->setup));
+  parts->demand = parts->replica->paging().DemandOf(parts->setup.settings.context);
   return StageCosts(std::move(parts));
 }
 
@@ -44,12 +40,12 @@ StageCost StageCosts::Cost(int64_t first_block, int64_t end_block, const Gpu& gp
       pool < 0 ? static_cast<double>(pool) / static_cast<double>(gpu.memory_bytes)
                : replica.paging().Requests(replica.paging().RoomIn(pool, stage.page_cost),
                                            parts_->demand);
-  return {.weight_bytes = stage.weights,
-          .activation_bytes = stage.overheads.activation,
-          .runtime_bytes = stage.overheads.runtime,
-          .graph_bytes = stage.overheads.graphs,
+  return {.weight_bytes = stage.Bytes(BudgetPart::kWeights),
+          .activation_bytes = stage.Bytes(BudgetPart::kActivations),
+          .runtime_bytes = stage.Bytes(BudgetPart::kRuntime),
+          .graph_bytes = stage.Bytes(BudgetPart::kGraphs),
           .pool_bytes = pool,
-          .band_bytes = replica.Band(stage, parts_->setup.settings.context),
+          .band_bytes = replica.Band(stage),
           .page_bytes = stage.page_cost.page_bytes,
           .concurrency = concurrency};
 }
@@ -63,7 +59,9 @@ Assessment StageCosts::Assess(std::span<const StageRange> ranges) const {
   return AssessCapacity(replica, stages);
 }
 
-bool StageCosts::shares_least_pool() const { return parts_->replica->SharesLeastPool(); }
+bool StageCosts::shares_least_pool() const {
+  return parts_->replica->pool_rules().shares_least_pool;
+}
 
 double StageCosts::ConcurrencyIn(int64_t first_block, int64_t end_block, int64_t pool_bytes) const {
   const Paging& paging = parts_->replica->paging();

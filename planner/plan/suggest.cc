@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "fmt/format.h"
+#include "planner/engine/profile.h"
 #include "planner/plan/plan.h"
 #include "quant/base/checked.h"
 #include "quant/base/limits.h"
@@ -27,14 +28,14 @@ class Suggester {
   }
 
   std::vector<Suggestion> Run() && {
-    if (settings_.engine.kind == EngineKind::kPetals) {
-      PetalsCache();
-    } else {
-      Utilization();
+    Utilization();
+    if (NearestProfile(settings_.engine).Has("max-seqs")) {
       Sequences();
-      if (!request_.text_only) {
-        Try({"Serve text only", {"--text-only"}}, [](auto& next) { next.text_only = true; });
-      }
+    } else {
+      CacheTokens();
+    }
+    if (!request_.text_only) {
+      Try({"Serve text only", {"--text-only"}}, [](auto& next) { next.text_only = true; });
     }
     MoreGpus();
     ShorterContext();
@@ -91,7 +92,8 @@ class Suggester {
     }
   }
 
-  void PetalsCache() {
+  // For an engine whose cache, and not a sequence limit, is what the user sets.
+  void CacheTokens() {
     const int64_t tokens = CeilDiv(settings_.concurrency, settings_.replicas) * settings_.context;
     Try({StrCat("Keep ", FormatCount(tokens), " tokens of cache"),
          {"--cache-tokens", StrCat(tokens)}},

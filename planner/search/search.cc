@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "fmt/format.h"
+#include "planner/engine/engine.h"
 #include "planner/footprint/footprint.h"
 #include "planner/inventory/inventory.h"
 #include "planner/model/model.h"
@@ -104,10 +105,12 @@ void Rank(std::vector<Deployment>& setups) {
 }
 
 absl::Status Check(const SearchRequest& request) {
-  if (request.workload.engine.kind == EngineKind::kPetals) {
+  if (const EngineTraits& engine = EngineOf(request.workload.engine.kind).traits();
+      engine.joins_swarm) {
     return BadInput(
-        "a Petals server takes as many blocks as fit, so there is no set-up to search for; use "
-        "plan or place");
+        "a {} server takes as many blocks as fit, so there is no set-up to search for; use "
+        "plan or place",
+        engine.title);
   }
   if (request.candidates.empty()) return BadInput("no GPUs to search");
   RETURN_IF_ERROR(CheckCandidateCount(request.candidates.size()));

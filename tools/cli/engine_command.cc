@@ -17,8 +17,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "planner/plan/flag_table.h"
-#include "planner/plan/profile.h"
+#include "planner/engine/engine.h"
+#include "planner/plan/flag_checks.h"
 #include "planner/plan/request.h"
 #include "quant/base/errors.h"
 #include "quant/base/names.h"
@@ -42,8 +42,8 @@ struct EngineCommand {
 };
 
 std::optional<EngineCommand> FindCommand(std::span<const std::string> words) {
-  for (const EngineKind engine : kEngineKinds) {
-    for (const std::string_view line : FlagsOf(engine).commands()) {
+  for (const EngineKind engine : EngineKinds()) {
+    for (const std::string_view line : EngineOf(engine).flags().commands()) {
       const std::vector<std::string_view> command = absl::StrSplit(line, ' ');
       const auto found = std::ranges::search(words, command, StandsFor);
       const auto begin = static_cast<size_t>(found.begin() - words.begin());
@@ -56,7 +56,7 @@ std::optional<EngineCommand> FindCommand(std::span<const std::string> words) {
 // blockfit's options have every engine's spellings as aliases, but a line may use only its own.
 absl::Status CheckSpelling(std::string_view flag, const OptionSpec* option, EngineKind engine) {
   if (option != nullptr && SameName(FlagName(*option), flag)) return absl::OkStatus();
-  const FlagTable& table = FlagsOf(engine);
+  const FlagTable& table = EngineOf(engine).flags();
   const EngineFlag* const known = table.Find(flag);
   if (known == nullptr) return CheckNotAnotherEngines(flag, engine);
   if (table.flexible() || known->name == flag) return absl::OkStatus();
@@ -86,8 +86,8 @@ void DropOverridden(std::span<const OptionSpec> options, std::vector<std::string
       set_later.insert(option->name);
       continue;
     }
-    for (const EngineKind engine : kEngineKinds) {
-      const EngineFlag* const known = FlagsOf(engine).Find(NameIn(words[i]));
+    for (const EngineKind engine : EngineKinds()) {
+      const EngineFlag* const known = EngineOf(engine).flags().Find(NameIn(words[i]));
       if (known == nullptr || !set_later.contains(known->sets)) continue;
       const bool has_value = known->to.empty() && NameIn(words[i]) == words[i];
       const auto first = words.begin() + static_cast<ptrdiff_t>(i);

@@ -1,6 +1,13 @@
-// Plans against figures from outside: vLLM's logs as llm-d-planner, kvplan and gpu-fit published
-// them, Petals' own answers, and geometry worked out by hand.
+// Plans against figures from outside: published logs of vLLM and SGLang, whose sources
+// docs/accuracy.md credits, and Petals' own answers. The other tests here compare two plans.
 
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "planner/footprint/size.h"
 #include "planner/plan/stage_costs.h"
 #include "tests/planner/plan/fixtures.h"
 
@@ -77,24 +84,46 @@ TEST(LoggedStartTest, RunningOutInWarmUpIsTight) {
   EXPECT_EQ(Plan(PresetModel("gpt-oss-20b"), request)->verdict, Verdict::kFits);
 }
 
-// With the pool fixed at its logged size, only the page arithmetic is left.
-TEST(PagingTest, TokensMeanWhatEachVersionLogs) {
-  PlanRequest request = AsLogged();
-  request.cache_bytes = int64_t{58'672} * 46 * 8192;
-  ASSERT_OK_AND_ASSIGN(PlanResult plan, Plan(PresetModel("gemma-2-27b"), request));
-  EXPECT_EQ(plan.kv_tokens, 58'672);
-  EXPECT_NEAR(plan.max_concurrency, 7.16, 0.005);
-  request.engine.version = {0, 21, 0};
-  ASSERT_OK_AND_ASSIGN(plan, Plan(PresetModel("gemma-2-27b"), request));
-  EXPECT_EQ(plan.kv_tokens, 58'614);  // 7,334 pages / 1,025 a request x 8,192.
+// With the pool fixed at its logged size, only the page arithmetic is left. The logs round that
+// size to a hundredth of a GiB.
+TEST(PagingTest, ALoggedPoolHoldsTheLoggedTokensAndRequests) {
+  const Model hybrid =
+      PresetWith("qwen3-next-80b-a3b", R"("num_hidden_layers": 40, "mamba_ssm_dtype": "float32")");
+  const struct {
+    const char* what;
+    Model model;
+    PlanRequest request;
+    double pool_gib;
+    double tokens;
+    double concurrency;
+  } logs[] = {{"long windows", PresetModel("gemma-2-9b"), On("h100", "vllm@0.19", 8192), 54.12,
+               168'880, 20.6},
+              {"short windows", PresetModel("gpt-oss-120b"),
+               On("a100-80gb", "vllm@0.10", 16'384, 4), 45.32, 2'640'144, 284.25},
+              {"a latent cache", PresetModel("deepseek-v3"), On("b300", "vllm@0.31", 163'840, 8),
+               158.78, 2'426'144, 14.81},
+              {"one KV head a rank", PresetModel("qwen3-30b-a3b"),
+               On("a100-40gb", "vllm@0.20", 40'960, 4), 17.18, 750'608, 18.33},
+              // Qwen3.6-35B-A3B, whose cache has this shape. From 0.21 the tokens are those of
+              // whole requests.
+              {"state beside attention", hybrid, On("a100-40gb", "vllm@0.27", 65'536, 4), 15.08,
+               1'533'440, 23.4}};
+  for (auto [what, model, request, pool_gib, tokens, concurrency] : logs) {
+    request.cache_bytes = std::llround(pool_gib * kGiB);
+    ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(model, request));
+    EXPECT_NEAR(static_cast<double>(plan.kv_tokens) / tokens, 1, 0.0005) << what;
+    EXPECT_NEAR(plan.max_concurrency / concurrency, 1, 0.0005) << what;
+  }
 }
 
-TEST(PagingTest, NewerVersionsHoldTwoBatchesBeyondAWindow) {
-  PlanRequest request = On("h100", "vllm@0.25", 131072);
-  // Full layers take 8,192 pages, and sliding ones ceil((127 + batches x 8,192) / 16) + 1.
-  EXPECT_EQ(PagesPerRequest(Plan(PresetModel("gpt-oss-20b"), request)->cache, 131072), 8192 + 521);
-  request.engine.version = {0, 26, 0};
-  EXPECT_EQ(PagesPerRequest(Plan(PresetModel("gpt-oss-20b"), request)->cache, 131072), 8192 + 1033);
+TEST(PagingTest, NewerVersionsHoldASecondBatchBeyondAWindow) {
+  const auto pages = [](std::string_view engine, int64_t batch) {
+    PlanRequest request = On("h100", engine, 131072);
+    request.max_batched_tokens = batch;
+    return PagesPerRequest(Plan(PresetModel("gpt-oss-20b"), request)->cache, 131072);
+  };
+  EXPECT_EQ(pages("vllm@0.26", 4096), pages("vllm@0.25", 8192));
+  EXPECT_GT(pages("vllm@0.26", 8192), pages("vllm@0.25", 8192));
 }
 
 TEST(PagingTest, APureRecurrentModelIsBoundByStateNotContext) {
@@ -102,10 +131,30 @@ TEST(PagingTest, APureRecurrentModelIsBoundByStateNotContext) {
   ASSERT_OK_AND_ASSIGN(const PlanResult brief, Plan(MambaModel(), request));
   request.context = 1'000'000;
   ASSERT_OK_AND_ASSIGN(const PlanResult lengthy, Plan(MambaModel(), request));
-  EXPECT_EQ(brief.cache.page_bytes, 64 * 2 * (3 * (8192 + 2 * 8 * 128) + 128 * 64 * 128));
   EXPECT_EQ(brief.users, brief.cache.pages);
   EXPECT_EQ(lengthy.users, brief.users);
   EXPECT_EQ(lengthy.binding, Binding::kState);
+}
+
+// Sizes are held to transformers' own caches, in //tests/planner/inventory.
+TEST(PagingTest, APlanCountsTheCacheThatASizeDoes) {
+  const Model nvfp4 = PresetWith("qwen3-8b", R"("quantization_config": {"quant_method": "modelopt",
+      "quant_algo": "NVFP4", "kv_cache_quant_algo": "NVFP4", "group_size": 16})");
+  for (const Model& model :
+       {PresetModel("qwen3-32b"), PresetModel("deepseek-v3"), nvfp4, MambaModel()}) {
+    ASSERT_OK_AND_ASSIGN(const SizeResult size, Size(model, {}));
+    int64_t bytes = 0;
+    for (const BlockSize& block : size.blocks)
+      bytes += 8192 * block.cache->bytes_per_token + block.cache->state_bytes;
+    EXPECT_EQ(RequestBytes(*Plan(model, On("b200", "vllm@0.21", 8192))), bytes)
+        << model.model_type();
+  }
+  // SGLang reads only FP8 from a checkpoint, and the plan says so.
+  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(nvfp4, On("b200", "sglang", 8192)));
+  EXPECT_EQ(RequestBytes(plan),
+            RequestBytes(*Plan(PresetModel("qwen3-8b"), On("b200", "sglang", 8192))));
+  EXPECT_THAT(plan.assumptions,
+              Contains(HasSubstr("NVFP4 cache, which this version does not keep")));
 }
 
 TEST(PagingTest, AHybridIsRefusedMoreSequencesThanPages) {
@@ -120,35 +169,32 @@ TEST(PagingTest, AHybridIsRefusedMoreSequencesThanPages) {
 }
 
 TEST(PagingTest, AMixCountsItsMeanRequest) {
+  const Model model = PresetModel("llama-3.1-8b");
   PlanRequest request = AsLogged();
   request.context.reset();
-  request.cache_bytes = 1000 * 2 * kMiB;  // 1,000 pages of 16 tokens.
-  request.lengths = ParseLengths("160:75%,1600:25%").value();
-  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(PresetModel("llama-3.1-8b"), request));
-  EXPECT_EQ(plan.settings.context, 1600);
-  EXPECT_EQ(plan.max_concurrency, 10);
-  EXPECT_EQ(plan.users, 30);  // 1,000 / 32.5.
+  request.lengths = ParseLengths("1600:75%,8000:25%").value();
+  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(model, request));
+  EXPECT_EQ(plan.settings.context, 8000);
+  request.lengths.clear();
+  request.context = 3200;
+  EXPECT_EQ(plan.users, Plan(model, request)->users);
 }
 
 TEST(ShardingTest, KvHeadsAreReplicatedBeyondTheirNumber) {
-  const Model model = PresetModel("qwen3-30b-a3b");  // 4 KV heads of 128, in 48 blocks.
-  EXPECT_EQ(RequestBytes(*Plan(model, AsLogged(4))), int64_t{8192} * 48 * 2 * 128 * 2);
-  EXPECT_EQ(RequestBytes(*Plan(model, AsLogged(8))), int64_t{8192} * 48 * 2 * 128 * 2);
+  // SGLang logged 5,591,100 tokens in 127.98 GiB, with 4 KV heads on 8 ranks.
+  ASSERT_OK_AND_ASSIGN(const PlanResult plan,
+                       Plan(PresetModel("qwen3-30b-a3b"), On("mi300x", "sglang", 8192, 8)));
+  EXPECT_NEAR(InGiB(RequestBytes(plan)) / 8192 * 5'591'100, 127.98, 0.02);
 }
 
-TEST(ShardingTest, DataParallelAttentionMultipliesLatentCaches) {
-  const Model model = PresetModel("deepseek-v3");
-  PlanRequest request = On("b200", "vllm", 32768, 8);
-  request.cache_bytes = 20 * kGiB;
-  ASSERT_OK_AND_ASSIGN(const PlanResult shared, Plan(model, request));
+TEST(ShardingTest, DataParallelAttentionGivesEachGroupACache) {
+  PlanRequest request = On("b300", "vllm@0.31", 163'840, 8);
   request.dp_attention = 8;
-  request.expert_parallel = true;
-  ASSERT_OK_AND_ASSIGN(const PlanResult apart, Plan(model, request));
-  // Each rank now holds all 17 billion parameters outside the routed experts, not an eighth.
-  EXPECT_NEAR(InGiB(apart.ranks[0].weight_bytes - shared.ranks[0].weight_bytes), 14.5, 1.5);
-  // A request takes 32,768 x 61 x 576 x 2 bytes, on every rank that serves it.
-  EXPECT_EQ(shared.users, 9);
-  EXPECT_EQ(apart.users, 8 * 9);
+  request.cache_bytes = std::llround(122.16 * kGiB);
+  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(PresetModel("deepseek-v3"), request));
+  // Each of the eight logged 11.39x and 96.09 GiB of weights, against 79.74 at plain TP 8.
+  EXPECT_EQ(plan.users, 8 * 11);
+  EXPECT_NEAR(InGiB(plan.ranks[0].weight_bytes) / 96.09, 1, 0.025);
 }
 
 TEST(ShardingTest, PipelinesSplitAsEachEngineDoes) {
@@ -185,9 +231,10 @@ TEST(EngineTest, OthersMemoryBreaksABudgetButOnlyShrinksAMeasuredPool) {
   request.engine.version = {0, 35, 0};
   ASSERT_OK_AND_ASSIGN(const PlanResult newer, Plan(model, request));
   EXPECT_EQ(newer.verdict, Verdict::kFits);
-  // vLLM's margin is three quarters of the activation peak, and at least 1 GiB.
-  EXPECT_NEAR(InGiB(newer.ranks[0].free_bytes), 0.75 * InGiB(newer.ranks[0].activation_bytes),
-              1e-6);
+  request.reserved_bytes = 0;
+  EXPECT_EQ(Plan(model, request)->ranks[0].cache_bytes - newer.ranks[0].cache_bytes, 10 * kGiB);
+  // vLLM's margin grows with the activations, from 1 GiB.
+  EXPECT_GT(newer.ranks[0].free_bytes, kGiB);
   request.max_batched_tokens = 512;
   request.eager = true;
   EXPECT_EQ(Plan(model, request)->ranks[0].free_bytes, kGiB);
@@ -211,8 +258,8 @@ TEST(EngineTest, WhatWasNotMeasuredSaysSoAndWidensTheBand) {
 
 TEST(EngineTest, SglangComputesItsFraction) {
   const Model model = PresetModel("llama-3.1-8b");
-  // 512 + 1.5 x 8,192 + 2 x 256 + 128 = 13,440 MiB of 81,091.
-  EXPECT_EQ(Plan(model, On("h100", "sglang@0.5.9", 8192))->settings.utilization, 0.834);
+  // Logs with this chunk of 8,192 tokens say 0.835. SGLang divides by nvidia-smi's larger total.
+  EXPECT_NEAR(Plan(model, On("h100", "sglang@0.5.9", 8192))->settings.utilization, 0.835, 0.0015);
   PlanRequest greedy = On("h100", "sglang", 8192);
   greedy.utilization = 0.995;
   EXPECT_THAT(Plan(model, greedy)->warnings, ElementsAre(HasSubstr("run out of memory")));
@@ -226,10 +273,9 @@ TEST(EngineTest, SglangGivesEveryStageTheLeastPool) {
                          .context = 8192,
                          .utilization = 0.8};
   ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(model, request));
-  const RankBudget& small = plan.ranks[1];
-  EXPECT_NEAR(InGiB(small.weight_bytes + small.cache_bytes),
-              0.8 * InGiB(small.total_bytes - small.context_bytes), 1e-6);
-  EXPECT_EQ(plan.kv_tokens, small.cache_bytes / (24 * 4096));
+  EXPECT_EQ(plan.ranks[0].cache_bytes, plan.ranks[1].cache_bytes);
+  EXPECT_GT(plan.ranks[0].free_bytes, plan.ranks[1].free_bytes + 10 * kGiB);
+  EXPECT_EQ(plan.tightest_rank, 0);  // It has three times the layers to hold in that pool.
 
   request.tp = 2;
   EXPECT_THAT(Plan(model, request), IsBadInput("differs by more than a tenth"));
@@ -272,12 +318,6 @@ TEST(EngineTest, PetalsTakesItsOwnNumberOfBlocks) {
 
 // Each of these is a mistake that another planner has shipped.
 
-TEST(KnownMistakeTest, HeadWidthIsTheConfigsNotDerived) {
-  // 5,120 / 64 heads would be 80.
-  EXPECT_EQ(RequestBytes(*Plan(PresetModel("qwen3-32b"), AsLogged())),
-            int64_t{8192} * 64 * 2 * 8 * 128 * 2);
-}
-
 TEST(KnownMistakeTest, DtypeAndQuantizationOutsideTextConfigAreKept) {
   const Model model = Model::FromConfig(absl::StrCat(R"({"model_type": "mistral3",
       "dtype": "float16", "vision_config": {"model_type": "pixtral"},
@@ -289,17 +329,9 @@ TEST(KnownMistakeTest, DtypeAndQuantizationOutsideTextConfigAreKept) {
   EXPECT_THAT(plan.settings.quant, HasSubstr("fp8"));
 }
 
-TEST(KnownMistakeTest, SlidingLayersCostTheirWindow) {
-  PlanRequest request = AsLogged();
-  request.max_batched_tokens = 1024;
-  // 21 layers of 512 pages, and 21 of ceil((4,095 + 1,024) / 16) + 1.
-  EXPECT_EQ(RequestBytes(*Plan(PresetModel("gemma-2-9b"), request)),
-            int64_t{21} * (512 + 321) * 16 * 2 * 8 * 256 * 2);
-}
-
 TEST(KnownMistakeTest, AFloat32ModelIsServedIn16Bits) {
   const Model model = PresetWith("llama-3.1-8b", R"("dtype": "float32", "limit": Infinity)");
-  EXPECT_EQ(RequestBytes(*Plan(model, AsLogged())), kGiB);
+  EXPECT_NEAR(Plan(model, AsLogged())->max_concurrency, 58.11, 0.3);
   EXPECT_EQ(Plan(model, On("t4", "vllm", 1024))->settings.dtype, Dtype::kFloat16);
 }
 
@@ -315,30 +347,18 @@ TEST(KnownMistakeTest, AnFp8CheckpointIsNotSizedAs16Bits) {
   EXPECT_NEAR(InGiB(Plan(model, On("l4", "vllm@0.31", 8192))->ranks[0].weight_bytes), 8.9, 0.02);
 }
 
-TEST(KnownMistakeTest, AHybridPaysForStateAndOnlyItsAttentionLayers) {
-  ASSERT_OK_AND_ASSIGN(const PlanResult plan,
-                       Plan(PresetModel("qwen3-next-80b-a3b"), On("b300", "vllm@0.19", 8192)));
-  // A state is 2 x (3 x 8,192 + 32 x 128 x 128) bytes, which 544 tokens of 2,048 cover.
-  EXPECT_EQ(plan.cache.page_bytes, 12 * 544 * 2048);
-  EXPECT_THAT(plan.cache.groups, Contains(Field(&CacheGroup::layers, 12)));
-  EXPECT_EQ(PagesPerRequest(plan.cache, 8192), 16 + 3);
-}
-
 TEST(KnownMistakeTest, SglangsActivationsLiveOutsideItsFraction) {
-  PlanRequest request = On("h100", "sglang", 8192);
-  request.utilization = 0.8;
-  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(PresetModel("llama-3.1-8b"), request));
-  const RankBudget& rank = plan.ranks[0];
-  EXPECT_NEAR(InGiB(rank.weight_bytes + rank.cache_bytes),
-              0.8 * InGiB(rank.total_bytes - rank.context_bytes), 1e-6);
-  EXPECT_EQ(plan.kv_tokens, rank.cache_bytes / (128 * kKiB));
+  PlanRequest request = On("a100-40gb", "sglang@0.5.12", 8192, 4);
+  request.utilization = 0.85;
+  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(PresetModel("qwen3-30b-a3b"), request));
+  EXPECT_NEAR(static_cast<double>(plan.kv_tokens) / 817'996, 1, 0.01);
 }
 
 TEST(KnownMistakeTest, LatentAttentionIsKnownByItsGeometry) {
-  for (const char* preset : {"deepseek-v3", "kimi-k2"}) {
-    EXPECT_EQ(RequestBytes(*Plan(PresetModel(preset), On("b300", "vllm", 8192, 8))),
-              int64_t{8192} * 61 * 576 * 2);
-  }
+  const auto bytes = [](std::string_view preset) {
+    return RequestBytes(*Plan(PresetModel(preset), On("b300", "vllm", 8192, 8)));
+  };
+  EXPECT_EQ(bytes("kimi-k2"), bytes("deepseek-v3"));
 }
 
 TEST(KnownMistakeTest, AStageNeedsOnlyItsOwnLayersCache) {

@@ -54,15 +54,21 @@ void ForRandomPlans(int count, const Check& check) {
   EXPECT_GT(planned, count / 2);
 }
 
-TEST(PlanPropertyTest, ThePartsSumToTheTotal) {
-  ForRandomPlans(1500, [](const Model&, const PlanRequest& request, const PlanResult& plan) {
+TEST(PlanPropertyTest, WhatFitsIsWithinEachGpuAndItsShare) {
+  int fitting = 0;
+  ForRandomPlans(1500, [&fitting](const Model&, const PlanRequest& request,
+                                  const PlanResult& plan) {
     for (const RankBudget& rank : plan.ranks) {
-      EXPECT_EQ(rank.weight_bytes + rank.cache_bytes + rank.activation_bytes + rank.runtime_bytes +
-                    rank.graph_bytes + rank.context_bytes + rank.reserved_bytes + rank.free_bytes,
-                request.gpu.memory_bytes);
-      if (plan.verdict == Verdict::kFits) {
-        EXPECT_GE(rank.free_bytes, 0);
+      if (plan.verdict != Verdict::kFits) break;
+      ++fitting;
+      int64_t held = 0;
+      int64_t budgeted = rank.cache_bytes;
+      for (const BudgetLine& line : rank.lines) {
+        held += line.bytes;
+        budgeted += line.charged ? line.bytes : 0;
       }
+      EXPECT_LE(held, request.gpu.memory_bytes);
+      EXPECT_LE(budgeted - 1, *request.utilization * static_cast<double>(request.gpu.memory_bytes));
     }
     EXPECT_LE(plan.cache.pages * plan.cache.page_bytes,
               plan.ranks[static_cast<size_t>(plan.tightest_rank)].cache_bytes);
@@ -70,6 +76,7 @@ TEST(PlanPropertyTest, ThePartsSumToTheTotal) {
     EXPECT_LE(plan.users, plan.users_high);
     EXPECT_EQ(plan.users, std::min(static_cast<int64_t>(plan.max_concurrency), *request.max_seqs));
   });
+  EXPECT_GT(fitting, 300);
 }
 
 TEST(PlanPropertyTest, MoreMemoryNeverServesFewerUsers) {

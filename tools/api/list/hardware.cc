@@ -35,7 +35,7 @@ absl::StatusOr<Listing> ListEngines() {
   using enum report::Table::Align;
   Listing listing;
   report::Table table = {.columns = {{"Engine", kLeft}, {"Versions", kLeft}, {"Evidence", kLeft}}};
-  for (const EngineKind kind : {EngineKind::kVllm, EngineKind::kSglang, EngineKind::kPetals}) {
+  for (const EngineKind kind : EngineKinds()) {
     for (const EngineProfile& profile : EngineProfiles(kind)) {
       std::vector<std::string> measured;
       measured.reserve(profile.measured_on.size());

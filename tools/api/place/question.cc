@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
+#include "planner/engine/engine.h"
 #include "planner/export/spill.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
@@ -137,7 +138,7 @@ absl::StatusOr<Answer> AnswerPlace(const Model* model, const PlaceArguments& arg
                                "dtype", "quant", "utilization"}));
     return AnswerSpill(*model, arguments);
   }
-  if (arguments.swarm || arguments.workload.engine.kind == EngineKind::kPetals) {
+  if (arguments.swarm || EngineOf(arguments.workload.engine.kind).traits().joins_swarm) {
     RETURN_IF_ERROR(CheckForm(arguments, "a Petals server", /*only=*/false, {"reorder", "tp"}));
     return AnswerSwarm(*model, arguments);
   }

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "fmt/format.h"
+#include "planner/engine/engine.h"
 #include "planner/place/swarm.h"
 #include "planner/plan/plan.h"
 #include "quant/base/errors.h"
@@ -21,6 +22,13 @@
 
 namespace blockfit {
 namespace {
+
+// The one that a swarm implies.
+EngineKind SwarmEngine() {
+  const std::vector<EngineKind> kinds = EngineKinds();
+  return *std::ranges::find_if(kinds,
+                               [](EngineKind kind) { return EngineOf(kind).traits().joins_swarm; });
+}
 
 struct Joining {
   // As Petals' --block_indices takes them.
@@ -38,7 +46,7 @@ absl::StatusOr<PlanResult> PlanServer(const Model& model, const PlaceArguments& 
         "Petals refuses GPUs whose memory differs by more than half; run a server on each");
   }
   PlanRequest request = arguments.workload;
-  request.engine.kind = EngineKind::kPetals;
+  if (!EngineOf(request.engine.kind).traits().joins_swarm) request.engine.kind = SwarmEngine();
   request.gpu = smallest;
   request.tp = std::ssize(arguments.cards.gpus);
   return Plan(model, request);
@@ -97,8 +105,8 @@ report::Document SwarmReport(const Model& model, const Joining& joining) {
 
 absl::StatusOr<Answer> AnswerSwarm(const Model& model, const PlaceArguments& arguments) {
   if (std::ranges::count(arguments.given, "engine") > 0 &&
-      arguments.workload.engine.kind != EngineKind::kPetals) {
-    return BadInput("--swarm is for --engine petals");
+      !EngineOf(arguments.workload.engine.kind).traits().joins_swarm) {
+    return BadInput("--swarm is for --engine {}", EngineKindName(SwarmEngine()));
   }
   if (arguments.cards.gpus.empty() == !arguments.num_blocks) {
     return BadInput(

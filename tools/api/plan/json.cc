@@ -96,7 +96,18 @@ boost::json::value LinkJson(const PlanResult& plan) {
 }  // namespace
 
 object ToJson(const RankBudget& rank) {
-  return Members(13)
+  array lines;
+  lines.reserve(rank.lines.size());
+  for (const BudgetLine& line : rank.lines) {
+    lines.push_back(Members(5)
+                        .Add("name", line.term->name)
+                        .Add("label", line.term->label)
+                        .Add("bytes", line.bytes)
+                        .Add("band_bytes", line.band_bytes)
+                        .Add("modelled", line.term->modelled)
+                        .Done());
+  }
+  return Members(14)
       .Add("gpu", rank.gpu)
       .Add("first_block", rank.first_block)
       .Add("end_block", rank.end_block)
@@ -110,6 +121,7 @@ object ToJson(const RankBudget& rank) {
       .Add("reserved_bytes", rank.reserved_bytes)
       .Add("free_bytes", rank.free_bytes)
       .Add("band_bytes", rank.band_bytes)
+      .Add("lines", std::move(lines))
       .Done();
 }
 

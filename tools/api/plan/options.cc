@@ -107,7 +107,7 @@ Options<PlanRequest> WorkloadOptions() {
       Bind({.name = "engine",
             .value_name = "NAME[@VERSION]",
             .help = "The serving engine; the newest vLLM by default",
-            .choices = {"vllm", "sglang", "petals"}},
+            .choices = EngineKindNames()},
            &PlanRequest::engine, FromText(ParseEngine)),
       Bind({.name = "context",
             .type = kQuantity,
@@ -141,7 +141,7 @@ Options<PlanRequest> WorkloadOptions() {
       Bind({.name = "kv_dtype",
             .value_name = "DTYPE",
             .help = "Of the cache",
-            .choices = {"auto", "bfloat16", "float16", "fp8", "fp8_e5m2", "fp8_ds_mla"},
+            .choices = {"auto", "bfloat16", "float16", "fp8", "fp8_e5m2", "fp8_ds_mla", "nvfp4"},
             .aliases = {"--kv-cache-dtype"}},
            &PlanRequest::kv_dtype, FromText(ParseKvDtype)),
   };

@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "fmt/format.h"
 #include "planner/calibrate/profile.h"
+#include "planner/engine/engine.h"
 #include "planner/plan/engine_flags.h"
 #include "planner/plan/plan.h"
 #include "quant/base/errors.h"
@@ -164,10 +165,11 @@ absl::StatusOr<Model> WithOverrides(const Model& model, const JsonDocument& over
                    JsonDocument::Parse(model.config()->text, model.config()->name));
   boost::json::value changed = *config.root().raw();
   Override(overrides.root().raw()->get_object(), changed.as_object());
-  request.launch_arguments.insert(
-      request.launch_arguments.end(),
-      {request.engine.kind == EngineKind::kSglang ? "--json-model-override-args" : "--hf-overrides",
-       overrides.root().Serialize()});
+  const std::vector<EngineFlag>& flags = EngineOf(request.engine.kind).flags().flags();
+  const auto flag = std::ranges::find(flags, "hf_overrides", &EngineFlag::sets);
+  request.launch_arguments.insert(request.launch_arguments.end(),
+                                  {std::string(flag == flags.end() ? "--hf-overrides" : flag->name),
+                                   overrides.root().Serialize()});
   return model.WithConfig(
       {model.config()->name + " with overrides", boost::json::serialize(changed)});
 }

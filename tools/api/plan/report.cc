@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
-#include "planner/plan/profile.h"
 #include "quant/base/text.h"
 #include "quant/base/units.h"
 #include "quant/layout/wire.h"
@@ -20,22 +19,6 @@ namespace {
 using absl::StrCat;
 using report::Table;
 using report::Tone;
-
-struct Part {
-  std::string_view label;
-  int64_t RankBudget::* bytes;
-  bool modelled;
-};
-
-constexpr auto kParts = std::to_array<Part>({
-    {"Weights", &RankBudget::weight_bytes, false},
-    {"Activations", &RankBudget::activation_bytes, true},
-    {"Runtime", &RankBudget::runtime_bytes, true},
-    {"CUDA graphs", &RankBudget::graph_bytes, true},
-    {"CUDA context", &RankBudget::context_bytes, true},
-    {"Cache", &RankBudget::cache_bytes, false},
-    {"Other processes", &RankBudget::reserved_bytes, false},
-});
 
 std::string RankGpu(const RankBudget& rank) {
   return GpuLabel({.name = rank.gpu, .memory_bytes = rank.total_bytes});
@@ -72,8 +55,9 @@ std::vector<StageRun> StageRuns(const PlanResult& plan) {
     return {{plan.settings.gpus > 1 ? "Each GPU" : "GPU", &plan.ranks.front()}};
   const auto same = [](const RankBudget& a, const RankBudget& b) {
     return a.gpu == b.gpu && a.total_bytes == b.total_bytes &&
-           std::ranges::all_of(kParts,
-                               [&](const Part& part) { return a.*part.bytes == b.*part.bytes; });
+           std::ranges::equal(a.lines, b.lines, [](const BudgetLine& x, const BudgetLine& y) {
+             return x.term == y.term && x.bytes == y.bytes;
+           });
   };
   std::vector<StageRun> runs;
   for (size_t first = 0, last = 0; first < plan.ranks.size(); first = ++last) {
@@ -84,7 +68,19 @@ std::vector<StageRun> StageRuns(const PlanResult& plan) {
   return runs;
 }
 
-Table Sums(std::span<const StageRun> runs, bool modelled) {
+// Every term that any of the stages has, in the order of their parts.
+std::vector<const BudgetTerm*> TermsOf(std::span<const StageRun> runs) {
+  std::vector<const BudgetTerm*> terms;
+  for (const StageRun& run : runs) {
+    for (const BudgetLine& line : run.rank->lines) {
+      if (std::ranges::count(terms, line.term) == 0) terms.push_back(line.term);
+    }
+  }
+  std::ranges::stable_sort(terms, {}, &BudgetTerm::part);
+  return terms;
+}
+
+Table Sums(std::span<const StageRun> runs) {
   Table table = {.columns = {{"GiB", Table::Align::kLeft}}};
   for (const StageRun& run : runs) table.columns.push_back({run.label});
   const auto add_row = [&](std::string label, const auto& cell) {
@@ -95,11 +91,12 @@ Table Sums(std::span<const StageRun> runs, bool modelled) {
     add_row("Blocks",
             [](const RankBudget& rank) { return StrCat(rank.end_block - rank.first_block); });
   }
-  for (const Part& part : kParts) {
-    const auto used = [&part](const StageRun& run) { return run.rank->*part.bytes != 0; };
-    if (part.bytes != &RankBudget::cache_bytes && std::ranges::none_of(runs, used)) continue;
-    add_row(StrCat(part.label, part.modelled && modelled ? " (modelled)" : ""),
-            [&part](const RankBudget& rank) { return FormatGiB(rank.*part.bytes); });
+  for (const BudgetTerm* const term : TermsOf(runs)) {
+    add_row(StrCat(term->label, term->modelled ? " (modelled)" : ""),
+            [term](const RankBudget& rank) {
+              const auto line = std::ranges::find(rank.lines, term, &BudgetLine::term);
+              return FormatGiB(line == rank.lines.end() ? 0 : line->bytes);
+            });
   }
   add_row("Left", [](const RankBudget& rank) { return FormatGiB(rank.free_bytes); });
   add_row("Total", [](const RankBudget& rank) { return FormatGiB(rank.total_bytes); });
@@ -149,16 +146,18 @@ void AddVerdict(const PlanResult& plan, report::Document& document) {
 }
 
 report::MemoryBars::Bar MemoryBar(std::string label, const RankBudget& rank) {
-  // Parts that may be absent come last, so that the others keep their colours.
-  report::MemoryBars::Bar bar = {
-      std::move(label),
-      rank.total_bytes,
-      {{"Weights", rank.weight_bytes},
-       {"Activations", rank.activation_bytes},
-       {"Runtime and graphs", rank.runtime_bytes + rank.graph_bytes + rank.context_bytes},
-       {"Cache", rank.cache_bytes},
-       {"Other processes", rank.reserved_bytes}}};
-  std::erase_if(bar.segments, [](const auto& segment) { return segment.bytes == 0; });
+  // A segment for each BudgetPart, but for three that are too thin alone.
+  constexpr std::string_view kOverheads = "Runtime and graphs";
+  constexpr auto kSegments = std::to_array<std::string_view>(
+      {"Weights", "Activations", kOverheads, kOverheads, kOverheads, "Cache", "Other processes"});
+  report::MemoryBars::Bar bar = {std::move(label), rank.total_bytes};
+  for (const BudgetLine& line : rank.lines) {
+    if (line.bytes == 0) continue;
+    const std::string_view segment = kSegments[static_cast<size_t>(line.term->part)];
+    if (bar.segments.empty() || bar.segments.back().label != segment)
+      bar.segments.push_back({std::string(segment), 0});
+    bar.segments.back().bytes += line.bytes;
+  }
   return bar;
 }
 
@@ -168,7 +167,7 @@ void AddMemory(const PlanResult& plan, report::Document& document) {
   report::MemoryBars bars;
   for (const auto& [label, rank] : runs) bars.bars.push_back(MemoryBar(label, *rank));
   document.Add(std::move(bars));
-  document.Add(Sums(runs, /*modelled=*/!plan.num_blocks));
+  document.Add(Sums(runs));
   document.Add(report::Paragraph{CacheLine(plan)});
 }
 

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "planner/plan/plan.h"
-#include "planner/plan/profile.h"
 #include "quant/base/errors.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
@@ -44,9 +43,10 @@ constexpr FittedTerms kStart = {.sorting_sampler_bytes = 32,
 double GiB(int64_t bytes) { return static_cast<double>(bytes) / kGiB; }
 
 double ChargedGiB(const PlanResult& plan) {
-  const RankBudget& rank = plan.ranks[0];
-  const bool graphs = NearestProfile(plan.settings.engine).charges_graphs;
-  return GiB(rank.activation_bytes + rank.runtime_bytes + (graphs ? rank.graph_bytes : 0));
+  int64_t bytes = 0;
+  for (const BudgetLine& line : plan.ranks[0].lines)
+    bytes += line.charged && line.term->modelled ? line.bytes : 0;
+  return GiB(bytes);
 }
 
 absl::StatusOr<std::vector<double>> Residuals(std::span<const LoggedRun> runs,

@@ -1,20 +1,24 @@
-// Fits the planner's overhead terms to published vLLM start-ups.
+// Fits the planner's overhead terms to published vLLM start-ups, rewrites
+// configs/engines/overheads.json, and prints the tables of docs/accuracy.md and
+// docs/calibration.md.
 //
-//   ./bazelw run //tools/workshop/fit -- RUNS_FOLDER > configs/engines/overheads.json
-//
-// The tables of docs/accuracy.md and docs/calibration.md go to standard error.
+//   ./bazelw run //tools/workshop/fit -- RUNS_FOLDER
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
+#include "quant/base/file.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
 #include "tools/workshop/fit/fit.h"
@@ -52,27 +56,26 @@ void PrintScore(std::string_view name, std::span<const Miss> misses) {
     const auto pool = static_cast<double>(rank.cache_bytes);
     return pool - pool / (1 + miss.concurrency.value_or(0)) <= static_cast<double>(rank.band_bytes);
   });
-  fmt::println(stderr, "| {} | {} | {} | {} of {} | {} / {} / {} | {} / {} / {} |", name,
+  fmt::println("| {} | {} | {} | {} of {} | {} / {} / {} | {} / {} / {} |", name,
                Errors(misses, &Miss::concurrency), Errors(misses, &Miss::weights), covered,
                misses.size(), verdicts(true, Verdict::kFits), verdicts(true, Verdict::kTight),
                verdicts(true, Verdict::kNo), verdicts(false, Verdict::kFits),
                verdicts(false, Verdict::kTight), verdicts(false, Verdict::kNo));
 }
 
-void PrintScoreboard(Fit fit) {
-  fmt::println(stderr,
-               "| Terms | Concurrency | Weights | Above the band's bad end | Started | Failed |");
-  fmt::println(stderr, "|---|---|---|---|---|---|");
+void PrintScoreboard(Fit fit, const Fit& by_series) {
+  fmt::println("| Terms | Concurrency | Weights | Above the band's bad end | Started | Failed |");
+  fmt::println("|---|---|---|---|---|---|");
   PrintScore("Fitted to all runs", fit.fitted);
   PrintScore("Family left out", fit.held_out);
+  PrintScore("Series left out", by_series.held_out);
   fmt::println(
-      stderr,
       "\n| Worst with its family left out | Concurrency | Overheads missed |\n|---|---|---|");
   std::ranges::sort(fit.held_out, {},
                     [](const Miss& miss) { return -std::abs(miss.concurrency.value_or(0)); });
   for (const Miss& miss :
        std::span(fit.held_out).first(std::min(kWorstShown, fit.held_out.size()))) {
-    fmt::println(stderr, "| {} | {:+.1f}% | {:+.2f} GiB |", miss.run->id,
+    fmt::println("| {} | {:+.1f}% | {:+.2f} GiB |", miss.run->id,
                  100 * miss.concurrency.value_or(0), miss.overhead_gib);
   }
 }
@@ -88,31 +91,49 @@ void PrintGains(std::span<const Gain> gains) {
     groups[fmt::format("{} | {}", EngineName(target.engine), alike ? "same" : "other")].push_back(
         gain);
   }
-  fmt::println(stderr, "\n| Version | Layout and precision | Pairs | Before | After |");
-  fmt::println(stderr, "|---|---|---|---|---|");
+  fmt::println("\n| Version | Layout and precision | Pairs | Before | After |");
+  fmt::println("|---|---|---|---|---|");
   const auto print = [](std::string_view name, std::span<const Gain> group) {
-    fmt::println(stderr, "| {} | {} | {} | {} |", name, group.size(), Errors(group, &Gain::before),
+    fmt::println("| {} | {} | {} | {} |", name, group.size(), Errors(group, &Gain::before),
                  Errors(group, &Gain::after));
   };
   for (const auto& [name, group] : groups) print(name, group);
   print("All | any", gains);
 }
 
-void PrintTerms(const FittedTerms& terms) {
+std::string TermsFile(const FittedTerms& terms) {
   std::vector<std::string> lines;
   const auto add = [&](const FittedTerm& term) {
     lines.push_back(fmt::format("    \"{}\": {:.4g}", term.name, terms.*term.value));
   };
   std::ranges::for_each(kOverheadTerms, add);
   std::ranges::for_each(kBandTerms, add);
-  fmt::println("{{\n  \"version\": 1,\n  \"terms\": {{\n{}\n  }}\n}}", absl::StrJoin(lines, ",\n"));
+  return fmt::format("{{\n  \"version\": 1,\n  \"terms\": {{\n{}\n  }}\n}}\n",
+                     absl::StrJoin(lines, ",\n"));
+}
+
+// A series is a family's leading letters, such as all of Qwen.
+std::vector<LoggedRun> BySeries(std::vector<LoggedRun> runs) {
+  for (LoggedRun& run : runs)
+    run.family.erase(std::ranges::find_if_not(run.family, absl::ascii_isalpha), run.family.end());
+  return runs;
+}
+
+// `bazel run` starts in a tree of its own, and says where the user is in variables.
+std::filesystem::path Under(const char* variable, const std::string& path) {
+  const char* const folder = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): one thread
+  return std::filesystem::path(folder == nullptr ? "" : folder) / path;
 }
 
 absl::Status FitFolder(const std::string& folder) {
-  ASSIGN_OR_RETURN(const std::vector<LoggedRun> runs, ReadRuns(folder));
+  ASSIGN_OR_RETURN(const std::vector<LoggedRun> runs,
+                   ReadRuns(Under("BUILD_WORKING_DIRECTORY", folder)));
+  const std::vector<LoggedRun> series = BySeries(runs);
   ASSIGN_OR_RETURN(const Fit fit, FitAndValidate(runs));
-  PrintTerms(fit.terms);
-  PrintScoreboard(fit);
+  ASSIGN_OR_RETURN(const Fit by_series, FitAndValidate(series));
+  RETURN_IF_ERROR(WriteFile(Under("BUILD_WORKSPACE_DIRECTORY", "configs/engines/overheads.json"),
+                            TermsFile(fit.terms)));
+  PrintScoreboard(fit, by_series);
   ASSIGN_OR_RETURN(const std::vector<Gain> gains, CalibrationGains(runs));
   PrintGains(gains);
   return absl::OkStatus();

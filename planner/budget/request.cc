@@ -1,0 +1,97 @@
+#include "planner/budget/request.h"
+
+#include <array>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "quant/base/errors.h"
+#include "quant/base/names.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/text.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+constexpr auto kKvDtypes = std::to_array<Named<KvDtype>>({
+    {"auto", KvDtype::kAuto},
+    {"float16", KvDtype::kFloat16},
+    {"fp16", KvDtype::kFloat16},
+    {"half", KvDtype::kFloat16},
+    {"bfloat16", KvDtype::kBfloat16},
+    {"bf16", KvDtype::kBfloat16},
+    {"fp8", KvDtype::kFp8},
+    {"fp8_e4m3", KvDtype::kFp8},
+    {"fp8_e5m2", KvDtype::kFp8E5M2},
+    {"fp8_ds_mla", KvDtype::kFp8DsMla},
+    {"nvfp4", KvDtype::kNvfp4},
+});
+
+absl::StatusOr<LengthShare> ParseLengthShare(std::string_view text) {
+  const std::vector<std::string_view> halves = absl::StrSplit(text, ':');
+  if (halves.size() != 2) {
+    return BadInput("'{}' is not LENGTH:SHARE, as in 2k:70%,32k:30%", Abbreviate(text));
+  }
+  std::string_view share = absl::StripAsciiWhitespace(halves[1]);
+  const double whole = absl::ConsumeSuffix(&share, "%") ? 100 : 1;
+  LengthShare part;
+  ASSIGN_OR_RETURN(part.tokens, ParseTokenCount(absl::StripAsciiWhitespace(halves[0])));
+  ASSIGN_OR_RETURN(part.share, ParseNumber(share));
+  part.share /= whole;
+  return part;
+}
+
+}  // namespace
+
+absl::StatusOr<EngineVersion> ParseEngineVersion(std::string_view text) {
+  std::string_view numbers = absl::StripPrefix(absl::StripPrefix(text, "v"), "V");
+  // Whatever follows the numbers ("rc1", ".post1", "+cu129") changes no rule.
+  numbers = absl::StripSuffix(numbers.substr(0, numbers.find_first_not_of("0123456789.")), ".");
+  const std::vector<std::string_view> parts = absl::StrSplit(numbers, '.');
+  EngineVersion version;
+  if (parts.size() < 2 || !absl::SimpleAtoi(parts[0], &version.major) ||
+      !absl::SimpleAtoi(parts[1], &version.minor) ||
+      (parts.size() > 2 && !absl::SimpleAtoi(parts[2], &version.patch))) {
+    return BadInput("'{}' is not a version such as 0.19 or 0.19.1", Abbreviate(text));
+  }
+  return version;
+}
+
+std::string VersionName(const EngineVersion& version) {
+  return absl::StrCat(version.major, ".", version.minor, ".", version.patch);
+}
+
+absl::StatusOr<KvDtype> ParseKvDtype(std::string_view text) {
+  return ParseName(kKvDtypes, "cache dtype", absl::StripPrefix(text, "torch."));
+}
+
+std::string_view KvDtypeName(KvDtype dtype) { return NameOf(kKvDtypes, dtype); }
+
+absl::StatusOr<std::vector<LengthShare>> ParseLengths(std::string_view text) {
+  std::vector<LengthShare> mix;
+  double total = 0;
+  for (const std::string_view part : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    ASSIGN_OR_RETURN(mix.emplace_back(), ParseLengthShare(part));
+    total += mix.back().share;
+  }
+  // Thirds typed as 33% are close enough.
+  if (!(std::abs(total - 1) <= 0.0101)) {
+    return BadInput("the shares in '{}' sum to {:.4g}%, not 100%", Abbreviate(text), 100 * total);
+  }
+  for (LengthShare& part : mix) part.share /= total;
+  return mix;
+}
+
+absl::StatusOr<std::vector<int64_t>> ParsePartition(std::string_view text) {
+  std::vector<int64_t> partition;
+  for (const std::string_view part : absl::StrSplit(text, ',')) {
+    ASSIGN_OR_RETURN(partition.emplace_back(), ParseInteger(absl::StripAsciiWhitespace(part)));
+  }
+  return partition;
+}
+
+}  // namespace blockfit

@@ -1,0 +1,148 @@
+// What a plan is asked, in terms that all engines share.
+
+#ifndef BLOCKFIT_PLANNER_BUDGET_REQUEST_H_
+#define BLOCKFIT_PLANNER_BUDGET_REQUEST_H_
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "planner/footprint/footprint.h"
+#include "planner/hardware/gpu.h"
+#include "quant/layout/dtype.h"
+
+namespace blockfit {
+
+// The built-in engines. RegisterEngine hands out the values after these.
+enum class EngineKind : uint8_t { kVllm, kSglang, kPetals };
+
+struct EngineVersion {
+  int major = 0;
+  int minor = 0;
+  int patch = 0;
+
+  friend auto operator<=>(const EngineVersion&, const EngineVersion&) = default;
+};
+
+struct Engine {
+  EngineKind kind = EngineKind::kVllm;
+  // Unset: the newest that has a profile.
+  std::optional<EngineVersion> version;
+};
+
+// Reads "0.19" or "v0.19.1rc1".
+absl::StatusOr<EngineVersion> ParseEngineVersion(std::string_view text);
+std::string VersionName(const EngineVersion& version);
+
+enum class KvDtype : uint8_t {
+  kAuto,  // What the engine picks: the checkpoint's choice, or the dtype.
+  kFloat16,
+  kBfloat16,
+  kFp8,
+  kFp8E5M2,
+  kFp8DsMla,
+  kNvfp4,
+};
+
+absl::StatusOr<KvDtype> ParseKvDtype(std::string_view text);
+std::string_view KvDtypeName(KvDtype dtype);
+
+// One part of a mix of request lengths.
+struct LengthShare {
+  int64_t tokens = 0;
+  double share = 0;  // The shares of a mix sum to 1.
+};
+
+// Reads "2k:70%,32k:30%". Shares are percentages that sum to 100, or fractions that sum to 1.
+absl::StatusOr<std::vector<LengthShare>> ParseLengths(std::string_view text);
+
+// Reads "20,12".
+absl::StatusOr<std::vector<int64_t>> ParsePartition(std::string_view text);
+
+// Signed corrections to each rank's modelled terms, as calibration finds them.
+struct Corrections {
+  // Named in the plan's assumptions. Empty when nothing is corrected.
+  std::string label;
+  int64_t weight_bytes = 0;
+  int64_t activation_bytes = 0;
+  int64_t runtime_bytes = 0;
+  int64_t graph_bytes = 0;
+};
+
+// Every unset field takes the engine's own default.
+struct PlanRequest {
+  Engine engine;
+
+  // Hardware.
+  Gpu gpu;
+  // In place of `gpu`: one card for each pipeline stage.
+  std::vector<Gpu> stage_gpus;
+  // Alone, one replica at this TP. With `tp` or `pp`, the replicas are
+  // gpus / (tp x pp), which must be whole.
+  std::optional<int64_t> gpus;
+  std::optional<int64_t> gpus_per_node;
+  // Held by other processes on each GPU.
+  int64_t reserved_bytes = 0;
+
+  // Parallelism.
+  std::optional<int64_t> tp;
+  std::optional<int64_t> pp;
+  // Blocks in each pipeline stage; implies `pp`.
+  std::vector<int64_t> partition;
+  // Whole experts go to each of a stage's `tp` ranks, not slices of each.
+  bool expert_parallel = false;
+  // A stage's `tp` ranks form this many groups. Each holds all but the
+  // experts, and a cache for its own requests.
+  int64_t dp_attention = 1;
+
+  // Workload.
+  std::optional<int64_t> context;  // Unset: the model's maximum.
+  // Requests come in these lengths; `context` defaults to the longest.
+  std::vector<LengthShare> lengths;
+  int64_t concurrency = 1;
+
+  // Precision. Unset is `auto`.
+  std::optional<Dtype> dtype;
+  Quant quant = Quant::kAuto;
+  KvDtype kv_dtype = KvDtype::kAuto;
+
+  // Engine settings.
+  std::optional<double> utilization;  // SGLang: the static fraction.
+  std::optional<int64_t> max_batched_tokens;
+  std::optional<int64_t> max_seqs;
+  std::optional<int64_t> page_tokens;
+  // Fixes the cache pool's size, whatever the utilization. vLLM only.
+  std::optional<int64_t> cache_bytes;
+  // Petals: attn_cache_tokens. SGLang: max-total-tokens.
+  std::optional<int64_t> cache_tokens;
+  bool eager = false;
+  // Costs memory only in models with recurrent layers.
+  std::optional<bool> prefix_caching;
+  // Leaves vision and audio towers unloaded.
+  bool text_only = false;
+  // Words that do not affect memory, for the end of the launch command.
+  std::vector<std::string> launch_arguments;
+
+  Corrections corrections;
+
+  // When the verdict is not `fits`, look for the smallest changes that are.
+  // This costs some dozens of further plans.
+  bool suggest = false;
+
+  // Held on each GPU inside the engine's budget, as adapters and a draft model are. Unlike
+  // `reserved_bytes`, they always shrink the cache.
+  int64_t extra_weight_bytes = 0;
+  // Petals: the blocks that a server takes, in place of as many as fit.
+  std::optional<int64_t> num_blocks;
+  // Variables that do not affect memory, for the front of the launch command.
+  std::vector<std::pair<std::string, std::string>> launch_environment;
+};
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_BUDGET_REQUEST_H_

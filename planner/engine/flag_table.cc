@@ -1,0 +1,58 @@
+#include "planner/engine/flag_table.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/strip.h"
+#include "quant/base/names.h"
+
+namespace blockfit {
+namespace {
+
+constexpr auto kTakes = std::to_array<Named<EngineFlag::Takes>>({
+    {"nothing", EngineFlag::Takes::kNothing},
+    {"one", EngineFlag::Takes::kOne},
+    {"optional", EngineFlag::Takes::kOptional},
+    {"several", EngineFlag::Takes::kSeveral},
+});
+
+}  // namespace
+
+FlagTable::FlagTable(JsonDocument file) : file_(std::move(file)) {
+  const JsonNode root = file_.root();
+  flexible_ = root["flexible"].BoolOr(false).value();
+  for (size_t i = 0; i < root["commands"].size(); ++i) {
+    commands_.push_back(root["commands"][i].String().value());
+  }
+  for (size_t i = 0; i < root["flags"].size(); ++i) {
+    const JsonNode entry = root["flags"][i];
+    const auto text = [&entry](std::string_view key) { return entry[key].StringOr("").value(); };
+    EngineFlag flag = {
+        .takes = ParseName(kTakes, "count", entry["takes"].StringOr("one").value()).value(),
+        .sets = text("sets"),
+        .to = text("to"),
+        .neutral = text("neutral"),
+        .unmodelled = text("unmodelled")};
+    if (!text("added").empty()) flag.added = ParseEngineVersion(text("added")).value();
+    if (!text("removed").empty()) flag.removed = ParseEngineVersion(text("removed")).value();
+    for (size_t name = 0; name < entry["names"].size(); ++name) {
+      flag.name = entry["names"][name].String().value();
+      flags_.push_back(flag);
+    }
+  }
+}
+
+const EngineFlag* FlagTable::Find(std::string_view name) const {
+  const auto fold = [](char c) { return c == '_' ? '-' : c; };
+  const auto found = std::ranges::find_if(flags_, [&](const EngineFlag& flag) {
+    std::string_view stem = flag.name;
+    return absl::ConsumeSuffix(&stem, "*") ? name.starts_with(stem)
+                                           : std::ranges::equal(name, stem, {}, fold, fold);
+  });
+  return found == flags_.end() ? nullptr : &*found;
+}
+
+}  // namespace blockfit

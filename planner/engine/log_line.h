@@ -1,0 +1,47 @@
+// Picks values out of one line of a log.
+
+#ifndef BLOCKFIT_PLANNER_ENGINE_LOG_LINE_H_
+#define BLOCKFIT_PLANNER_ENGINE_LOG_LINE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace blockfit {
+
+// In a pattern, "{}" stands for the value and "{*}" for a value to skip. The
+// pattern may begin anywhere in the line, and only the first place where its
+// leading text occurs is tried, so matching takes linear time. A value that is
+// malformed, or too large for any machine, does not match.
+class LogLine {
+ public:
+  // Drops colour codes and the backslashes that a JSON log puts before quotes,
+  // and turns double quotes into single ones and runs of blanks into one.
+  explicit LogLine(std::string_view raw);
+
+  bool Has(std::string_view text) const;
+  // False for a line that was cut short inside a dict.
+  bool ClosesItsBraces() const;
+
+  // A name or version, without the quotes around it.
+  std::optional<std::string_view> Word(std::string_view pattern) const;
+  // "True" or "False".
+  std::optional<bool> Flag(std::string_view pattern) const;
+  std::optional<double> Number(std::string_view pattern) const;
+  // Not negative; commas may group the digits.
+  std::optional<int64_t> Count(std::string_view pattern) const;
+  // A number of GiB, in bytes.
+  std::optional<int64_t> Gibibytes(std::string_view pattern) const;
+
+ private:
+  using IsValueChar = bool (*)(char);
+
+  std::optional<std::string_view> Match(std::string_view pattern, IsValueChar in_value) const;
+
+  std::string text_;
+};
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_ENGINE_LOG_LINE_H_

@@ -1,0 +1,140 @@
+#include "planner/engine/paging.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "quant/base/checked.h"
+#include "quant/base/errors.h"
+#include "quant/base/limits.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+CacheGroupKind KindOf(AttentionSpan span) {
+  if (span == AttentionSpan::kSliding) return CacheGroupKind::kSliding;
+  return span == AttentionSpan::kChunked ? CacheGroupKind::kChunked : CacheGroupKind::kFull;
+}
+
+}  // namespace
+
+absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const CacheFormat& format) {
+  CacheKinds sorted;
+  auto& kinds = sorted.kinds_;
+  const auto index_of = [&kinds](CacheGroupKind kind, int64_t window, Checked checked_bytes) {
+    const int64_t bytes = checked_bytes.ValueOr(kMaxLayerCacheBytes + 1);
+    if (bytes == 0) return -1;
+    const auto* const same = std::ranges::find_if(kinds, [&](const Kind& other) {
+      return other.kind == kind && other.window == window && other.bytes == bytes;
+    });
+    const auto index = static_cast<int>(same - kinds.begin());
+    if (same == kinds.end()) kinds.push_back({.kind = kind, .window = window, .bytes = bytes});
+    return index;
+  };
+  // Each distinct block's kinds: for its attention and for its state, or -1.
+  absl::InlinedVector<std::array<int, 2>, 8> members;
+  for (const BlockInventory& block : inventory.distinct_blocks) {
+    auto& [attention, state] = members.emplace_back(std::array{-1, -1});
+    if (block.attention && !block.attention->shares_kv) {
+      attention = index_of(KindOf(block.attention->span),
+                           std::min(block.attention->window, kMaxContextTokens),
+                           TokenBytes(*block.attention, format));
+    }
+    if (block.recurrent) {
+      state = index_of(CacheGroupKind::kRecurrent, 0, StateBytes(*block.recurrent, format));
+    }
+    if (std::ssize(kinds) > kMaxCacheKinds) {
+      return BadInput("the model has more than the limit of {} kinds of cache", kMaxCacheKinds);
+    }
+  }
+  if (kinds.empty()) return BadInput("the model keeps no cache, so there is nothing to plan");
+
+  const size_t stride = inventory.schedule.size() + 1;
+  sorted.stride_ = static_cast<int64_t>(stride);
+  sorted.layers_before_.resize(kinds.size() * stride);
+  for (size_t i = 0; i < kinds.size(); ++i) {
+    if (kinds[i].bytes > kMaxLayerCacheBytes) {
+      return BadInput("a layer's cache is past the limit of {}", FormatBytes(kMaxLayerCacheBytes));
+    }
+    int32_t layers = 0;
+    size_t position = i * stride;
+    for (const int block : inventory.schedule) {
+      const auto [attention, state] = members[static_cast<size_t>(block)];
+      layers += std::cmp_equal(attention, i) || std::cmp_equal(state, i) ? 1 : 0;
+      sorted.layers_before_[++position] = layers;
+    }
+    kinds[i].layers = layers;
+  }
+  return sorted;
+}
+
+Paging::Paging(CacheKinds kinds, int64_t page_tokens)
+    : kinds_(std::move(kinds)), groups_({{.tokens_per_page = page_tokens}}) {
+  for (CacheKinds::Kind& kind : kinds_.all()) {
+    if (kind.recurrent()) continue;
+    kind.page_bytes = kind.bytes * page_tokens;
+    groups_.front().layers += kind.layers;
+  }
+}
+
+PageCost Paging::CostOf(int64_t first_block, int64_t end_block) const {
+  PageCost cost;
+  for (const CacheKinds::Kind& kind : kinds_.all()) {
+    cost.page_bytes += kinds_.LayersIn(kind, first_block, end_block) * kind.page_bytes;
+  }
+  return cost;
+}
+
+Room Paging::Divide(int64_t pool_bytes, const PageCost& cost) const {
+  return {.pages = cost.page_bytes > 0 ? pool_bytes / cost.page_bytes : Room::kUnbounded};
+}
+
+Demand Paging::DemandOf(int64_t tokens) const {
+  int64_t pages = 0;
+  for (const CacheGroup& group : groups_) pages += PagesPerRequest(group, tokens);
+  return {.pages = static_cast<double>(pages)};
+}
+
+Demand Paging::MeanDemand(std::span<const LengthShare> mix, int64_t context) const {
+  if (mix.empty()) return DemandOf(context);
+  Demand mean;
+  for (const LengthShare& part : mix) {
+    const Demand demand = DemandOf(part.tokens);
+    mean.pages += part.share * demand.pages;
+    mean.sliding_tokens += part.share * demand.sliding_tokens;
+  }
+  return mean;
+}
+
+double Paging::SidePoolRequests(const Room& /*room*/, const Demand& /*demand*/) const {
+  return static_cast<double>(Room::kUnbounded);
+}
+
+bool Paging::StateBinds(const Room& /*room*/, const Demand& demand) const {
+  int64_t state_pages = 0;
+  for (const CacheGroup& group : groups_) {
+    if (group.kind == CacheGroupKind::kRecurrent) state_pages += PagesPerRequest(group, 1);
+  }
+  return 2 * static_cast<double>(state_pages) > demand.pages;
+}
+
+int64_t Paging::LoggedTokens(const Room& room, int64_t /*context*/) const {
+  int64_t groups = 0;
+  for (const CacheGroup& group : groups_) groups += group.count;
+  const CacheGroup finest = std::ranges::min(groups_, {}, &CacheGroup::tokens_per_page);
+  return (Checked(room.pages) / groups * finest.tokens_per_page).ValueOr(kMostLoggedTokens);
+}
+
+absl::Status UnmodelledPaging(std::string_view what) {
+  return Error(absl::StatusCode::kUnimplemented,
+               "how engines page {} is not modelled; `size` gives the weights and the cache", what);
+}
+
+}  // namespace blockfit

@@ -1,0 +1,43 @@
+// What the files of this folder offer each other.
+
+#ifndef BLOCKFIT_PLANNER_ENGINE_SGLANG_PARTS_H_
+#define BLOCKFIT_PLANNER_ENGINE_SGLANG_PARTS_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "planner/budget/launch_command.h"
+#include "planner/engine/paging.h"
+#include "planner/engine/replica.h"
+#include "planner/engine/setup.h"
+#include "planner/engine/torch/rules.h"
+
+namespace blockfit {
+
+// The keys of configs/engines/sglang.json that only SGLang has.
+struct SglangRules : TorchRules {
+  // The traits of the families whose tokens it frees outside the window; "*" is all of them.
+  std::vector<std::string> sliding_pool_families;
+  bool attention_dp_flag = false;  // It has --attn-dp-size.
+
+  void Read(ProfileEntry& entry);
+};
+
+// The largest batch that a CUDA graph is captured for.
+int64_t SglangGraphBatch(const Setup& setup, const SglangRules& rules);
+// The default, which follows from the GPU, the batch limits and the parallelism.
+double StaticFraction(const Setup& setup, const SglangRules& rules);
+
+absl::StatusOr<std::unique_ptr<Paging>> CreateSglangPaging(const Setup& setup,
+                                                           const SglangRules& rules);
+absl::StatusOr<std::unique_ptr<Replica>> CreateSglangReplica(const Setup& setup,
+                                                             const SglangRules& rules);
+// It spells out each default that the plan rests on.
+LaunchCommand SglangCommand(const Setup& setup, const SglangRules& rules);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_ENGINE_SGLANG_PARTS_H_

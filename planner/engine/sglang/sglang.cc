@@ -1,0 +1,123 @@
+// SGLang's profile, its defaults, and the settings that only its flags have.
+
+#include "planner/engine/sglang/sglang.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "planner/engine/sglang/parts.h"
+#include "planner/engine/torch/precision.h"
+#include "planner/engine/torch/sharding.h"
+#include "quant/base/errors.h"
+#include "quant/base/status_macros.h"
+
+namespace blockfit {
+namespace {
+
+// With only one kind of graph turned off, the plan still counts both.
+void ApplyGraphSwitches(const PastedSettings& pasted, PlanRequest& request) {
+  if (pasted.contains("decode_graphs") && pasted.contains("prefill_graphs")) request.eager = true;
+  for (const std::string_view setting : {"decode_graphs", "prefill_graphs"}) {
+    if (const auto off = pasted.find(setting); off != pasted.end() && !request.eager) {
+      request.launch_arguments.emplace_back(off->second.flag);
+    }
+  }
+}
+
+class Sglang final : public ServingEngine {
+ public:
+  Sglang()
+      : ServingEngine({.title = "SGLang",
+                       .even_nodes = true,
+                       .node_rank_flag = "--node-rank",
+                       .rendezvous_flag = "--dist-init-addr"},
+                      EngineData("sglang_flags")) {}
+
+  std::span<const EngineProfile> profiles() const override { return profiles_.common; }
+
+  absl::Status CheckBalance(int64_t tp, std::span<const Gpu> gpus) const override {
+    if (tp == 1 || gpus.empty()) return absl::OkStatus();
+    const auto [least, most] = std::ranges::minmax_element(gpus, {}, &Gpu::memory_bytes);
+    if (least->memory_bytes >= most->memory_bytes / 10 * 9) return absl::OkStatus();
+    return BadInput(
+        "with tensor parallelism, SGLang refuses GPUs whose memory differs by more than a tenth, "
+        "as "
+        "{} and {} do; use TP 1, or vLLM",
+        GpuLabel(*least), GpuLabel(*most));
+  }
+
+  absl::Status Resolve(Setup& setup) const override {
+    const SglangRules& rules = profiles_.RulesOf(setup.profile);
+    RETURN_IF_ERROR(ResolvePrecision(rules, setup));
+    const PlanRequest& request = *setup.request;
+    PlanSettings& settings = setup.settings;
+    const BatchDefaults& defaults = rules.BatchesFor(setup.stage_gpu(0));
+    settings.eager = request.eager;
+    // Its flags count over all attention groups; ours count for each.
+    settings.max_batched_tokens = request.max_batched_tokens.value_or(
+        std::max<int64_t>(defaults.tokens / settings.dp_attention, 1));
+    settings.max_seqs = request.max_seqs.value_or(defaults.sequences);
+    settings.utilization =
+        request.utilization ? *request.utilization : StaticFraction(setup, rules);
+    return absl::OkStatus();
+  }
+
+  std::vector<int64_t> TensorParallelSizes(const Setup& setup) const override {
+    return ShardableSizes(setup, profiles_.RulesOf(setup.profile));
+  }
+
+  absl::StatusOr<std::unique_ptr<Replica>> CreateReplica(const Setup& setup) const override {
+    return CreateSglangReplica(setup, profiles_.RulesOf(setup.profile));
+  }
+
+  // Attention groups are counted within the TP, and whole replicas beside it.
+  absl::Status ApplySettings(const PastedSettings& pasted, const Model& /*model*/,
+                             PlanRequest& request) const override {
+    ApplyGraphSwitches(pasted, request);
+    const bool named_groups = pasted.contains("attention_groups");
+    ASSIGN_OR_RETURN(const int64_t groups,
+                     PastedRanks(pasted, named_groups ? "attention_groups" : "data_parallel"));
+    ASSIGN_OR_RETURN(const int64_t expert_ranks, PastedRanks(pasted, "expert_ranks"));
+    if (expert_ranks > 1) {
+      if (expert_ranks != request.tp.value_or(request.gpus.value_or(1))) {
+        return Error(absl::StatusCode::kUnimplemented,
+                     "--ep-size is only modelled when it equals the tensor-parallel size");
+      }
+      request.expert_parallel = true;
+    }
+    if (groups == 1 || (!named_groups && !pasted.contains("shares_experts")))
+      return Replicate(groups, request);
+    request.dp_attention = groups;
+    // Its limits are over all groups.
+    for (std::optional<int64_t>* limit : {&request.max_batched_tokens, &request.max_seqs}) {
+      if (*limit) **limit /= groups;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  Profiles<SglangRules> profiles_{EngineData("sglang")};
+};
+
+}  // namespace
+
+void SglangRules::Read(ProfileEntry& entry) {
+  TorchRules::Read(entry);
+  entry.Read("sliding_pool_families", sliding_pool_families);
+  entry.Read("attention_dp_flag", attention_dp_flag);
+}
+
+const ServingEngine& SglangEngine() {
+  static const absl::NoDestructor<Sglang> kEngine;
+  return *kEngine;
+}
+
+}  // namespace blockfit

@@ -1,0 +1,179 @@
+#include "planner/engine/torch/replica.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "planner/engine/engine.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+using absl::StrCat;
+
+// Where the measurements stop.
+constexpr int64_t kLongestMeasuredContext = 32'768;
+constexpr int64_t kLargestMeasuredSplit = 4;
+constexpr int64_t kLargestMeasuredGpu = 80 * kGiB;
+
+absl::InlinedVector<std::string_view, 4> UnmeasuredSettings(const Setup& setup) {
+  const PlanSettings& settings = setup.settings;
+  const EngineProfile& profile = *setup.profile;
+  const bool engine_measured = std::ranges::any_of(
+      setup.engine->profiles(), [](const EngineProfile& any) { return !any.measured_on.empty(); });
+  const bool version_measured = !profile.measured_on.empty() &&
+                                profile.Covers(settings.engine.version.value_or(profile.from));
+  const bool gpus_measured = std::ranges::all_of(setup.gpus(), [&profile](const Gpu& gpu) {
+    return std::ranges::count(profile.measured_on, gpu.compute_capability) > 0 &&
+           gpu.memory_bytes <= kLargestMeasuredGpu && !gpu.unified_memory;
+  });
+  const std::pair<bool, std::string_view> gaps[] = {
+      {!version_measured, engine_measured ? "this version" : "this engine"},
+      {version_measured && !gpus_measured, "this GPU with this version"},
+      {settings.tp > kLargestMeasuredSplit, "TP above 4"},
+      {settings.pp > kLargestMeasuredSplit, "PP above 4"},
+      {settings.expert_parallel, "expert parallelism"},
+      {settings.dp_attention > 1, "data-parallel attention"},
+      {settings.nodes > 1, "several nodes"},
+      {setup.gguf.has_value(), "GGUF weights"},
+  };
+  absl::InlinedVector<std::string_view, 4> found;
+  for (const auto& [applies, what] : gaps) {
+    if (applies) found.push_back(what);
+  }
+  return found;
+}
+
+// "a, b or c".
+std::string AnyOf(std::span<const std::string_view> items) {
+  if (items.size() == 1) return std::string(items.front());
+  return StrCat(absl::StrJoin(items.first(items.size() - 1), ", "), " or ", items.back());
+}
+
+void AddNodeAssumptions(const Setup& setup, const TorchRules& rules,
+                        std::vector<std::string>& notes) {
+  if (setup.settings.nodes == 1) return;
+  notes.push_back(StrCat("A replica spans ", setup.settings.nodes, " nodes. ", rules.across_nodes));
+  if (setup.attention_tp() > setup.settings.tp * setup.settings.pp / setup.settings.nodes) {
+    notes.emplace_back("Tensor parallelism crosses nodes, which is slow without a fast fabric.");
+  }
+}
+
+void AddWeightAssumptions(const Setup& setup, std::vector<std::string>& notes) {
+  const Quant quant = setup.request->quant;
+  if (quant == Quant::kInt8) {
+    notes.push_back(StrCat(setup.engine->title(),
+                           " does not quantize to INT8 as it loads: serve a W8A8 checkpoint."));
+  } else if (quant != Quant::kAuto && (setup.model->is_quantized() || IsGguf(*setup.model))) {
+    notes.emplace_back("This model is stored quantized: serve its unquantized checkpoint instead.");
+  }
+  if (setup.gguf) {
+    notes.emplace_back(
+        "The weights are the GGUF file's stored bytes. The engine may need a plugin to read it, "
+        "and more memory to unpack it.");
+  }
+  if (setup.towers) {
+    notes.emplace_back(
+        "Images are of the default processor's largest size; --text-only drops them.");
+  }
+}
+
+void AddCacheAssumptions(const Setup& setup, std::vector<std::string>& notes) {
+  if (!setup.request->lengths.empty()) {
+    notes.emplace_back(
+        "Running requests have the mix's shares; a burst of long ones serves fewer.");
+  }
+  const int bits = DtypeBits(setup.footprint.kv_dtype());
+  if (setup.request->kv_dtype != KvDtype::kAuto || bits > 8) return;
+  const bool ignored = bits < 8 && setup.settings.kv_dtype != KvDtype::kNvfp4;
+  notes.push_back(StrCat("The checkpoint asks for an ", bits == 8 ? "FP8" : "NVFP4", " cache",
+                         ignored ? ", which this version does not keep on this GPU." : "."));
+}
+
+}  // namespace
+
+TorchReplica::TorchReplica(const Setup& setup, const TorchRules& rules, const PoolRules& pool_rules,
+                           const Warmup& warmup, const Charges& charges)
+    : Replica(setup, pool_rules),
+      rules_(rules),
+      charges_(charges),
+      weights_(setup, rules),
+      overheads_(setup, rules, warmup, weights_.embedding_bytes()),
+      unmeasured_(UnmeasuredSettings(setup)) {}
+
+bool TorchReplica::Extrapolates(int64_t context) const {
+  return !unmeasured_.empty() || context > kLongestMeasuredContext;
+}
+
+int64_t TorchReplica::FreeAtStart(const Gpu& gpu) const {
+  return gpu.memory_bytes - overheads_.ContextOn(gpu) - setup().request->reserved_bytes;
+}
+
+void TorchReplica::AddLines(Stage& stage) const {
+  const FittedTerms& terms = overheads_.terms();
+  const int64_t weights = Corrected(weights_.Bytes(stage.first_block, stage.end_block),
+                                    setup().request->corrections.weight_bytes);
+  stage.Add({&kWeightsTerm, weights, Share(weights, terms.weight_band), /*charged=*/true});
+
+  // The pool's band is one share of all the overheads that move it, so it is rounded only once.
+  int64_t moving = 0;
+  for (const auto& [term, price] : kOverheads) {
+    BudgetLine line = {.term = &term, .bytes = (overheads_.*price)(stage)};
+    const bool context = term.part == BudgetPart::kContext;
+    line.charged = term.part == BudgetPart::kGraphs ? charges_.graphs
+                                                    : !context && charges_.activations_and_runtime;
+    const bool moves = line.charged || (context && charges_.budgets_from_free_memory);
+    const int64_t before = moves ? std::exchange(moving, moving + line.bytes) : 0;
+    line.band_bytes =
+        Share(before + line.bytes, terms.overhead_band) - Share(before, terms.overhead_band);
+    stage.Add(line);
+    if (moves && !line.charged) stage.measured_band += line.band_bytes;
+  }
+}
+
+std::vector<std::string> TorchReplica::Assumptions(std::span<const Stage> stages) const {
+  const Setup& setup = this->setup();
+  std::vector<std::string> notes;
+  notes.reserve(6);
+  auto gaps = unmeasured_;
+  if (setup.settings.context > kLongestMeasuredContext) gaps.push_back("contexts above 32K");
+  if (!gaps.empty()) {
+    notes.push_back(
+        StrCat("This plan extrapolates, so its band is twice as wide: no measurement covers ",
+               AnyOf(gaps), "."));
+  }
+  if (setup.compute_capability == 0 && setup.stage_gpu(0).vendor == GpuVendor::kNvidia) {
+    notes.emplace_back(
+        "The GPU's kind is unknown: it is taken to run every format, with an H100's overheads. "
+        "Its size is taken as the CUDA total, which is up to 10% below a card's nominal size.");
+  }
+  if (!setup.request->corrections.label.empty()) {
+    notes.push_back(StrCat("This plan is corrected by ", setup.request->corrections.label, "."));
+  }
+  if (const int64_t saved = overheads_.Compiling(stages.front()); saved >= 128 * kMiB) {
+    // Only a log corrects the runtime, and it does not say which kind of start it is of.
+    notes.push_back(
+        StrCat(setup.request->corrections.runtime_bytes == 0
+                   ? "This is a first start; with a warm compile cache, the pool may gain "
+                   : "If the logged start had a warm compile cache, a first start's pool may lose ",
+               FormatBytes(saved), "."));
+  }
+  AddNodeAssumptions(setup, rules_, notes);
+  if (stages.size() > 1 && pool_rules().shares_least_pool) {
+    notes.push_back(StrCat(setup.engine->title(),
+                           " gives every stage the cache of the one with least memory free."));
+  }
+  AddWeightAssumptions(setup, notes);
+  AddCacheAssumptions(setup, notes);
+  return notes;
+}
+
+}  // namespace blockfit

@@ -1,0 +1,55 @@
+// The lines of a replica's budget, and what a reader must know to trust them.
+
+#ifndef BLOCKFIT_PLANNER_ENGINE_TORCH_REPLICA_H_
+#define BLOCKFIT_PLANNER_ENGINE_TORCH_REPLICA_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "planner/engine/replica.h"
+#include "planner/engine/setup.h"
+#include "planner/engine/torch/overheads.h"
+#include "planner/engine/torch/rules.h"
+#include "planner/engine/torch/sharding.h"
+
+namespace blockfit {
+
+// Which overheads move an engine's pool.
+struct Charges {
+  bool activations_and_runtime = false;
+  bool graphs = false;
+  bool budgets_from_free_memory = false;  // So the CUDA context does, though it is not charged.
+};
+
+class TorchReplica : public Replica {
+ public:
+  // Requires that CheckShardable passes. Keeps references to `setup` and `rules`.
+  TorchReplica(const Setup& setup, const TorchRules& rules, const PoolRules& pool_rules,
+               const Warmup& warmup, const Charges& charges);
+
+  bool Extrapolates(int64_t context) const final;
+
+ protected:
+  const Overheads& overheads() const { return overheads_; }
+  // What the engine finds free on a GPU before it loads anything.
+  int64_t FreeAtStart(const Gpu& gpu) const;
+  std::vector<std::string> Assumptions(std::span<const Stage> stages) const;
+
+ private:
+  void AddLines(Stage& stage) const final;
+
+  const TorchRules& rules_;
+  Charges charges_;
+  RankWeights weights_;
+  Overheads overheads_;
+  // What no measurement covers, such as "TP above 4", apart from the context.
+  absl::InlinedVector<std::string_view, 4> unmeasured_;
+};
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_ENGINE_TORCH_REPLICA_H_

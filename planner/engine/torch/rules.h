@@ -1,0 +1,71 @@
+// vLLM and SGLang hold a model in PyTorch in much the same way, which this folder describes. These
+// are the profile keys that it reads.
+
+#ifndef BLOCKFIT_PLANNER_ENGINE_TORCH_RULES_H_
+#define BLOCKFIT_PLANNER_ENGINE_TORCH_RULES_H_
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "planner/engine/profile.h"
+#include "planner/hardware/gpu.h"
+
+namespace blockfit {
+
+// The defaults for GPUs of at least `from_gib`.
+struct BatchDefaults {
+  double from_gib = 0;
+  int64_t tokens = 0;
+  int64_t sequences = 0;
+  // The largest batch that a CUDA graph is captured for, below TP 4 and from there.
+  int64_t graph = 0;
+  int64_t graph_from_tp4 = 0;
+
+  void Read(ProfileEntry& entry);
+};
+
+struct TorchRules {
+  // The model runner, which picks fitted terms: before the two versions, "sorting_sampler".
+  std::string runner;
+  std::vector<BatchDefaults> batches;
+  std::vector<int> smallest_batch_on;  // Compute capabilities that keep the first defaults.
+  bool prefill_graphs = false;         // Prefill is captured in CUDA graphs too.
+
+  bool hybrid_prefix_caching = false;  // On by default for models with recurrent layers.
+  int64_t cached_states = 1;           // A request's recurrent states, with prefix caching.
+  bool float32_state = false;          // Recurrent state is float32 unless the config says not.
+  // The major compute capabilities on which it keeps a cache in NVFP4.
+  std::vector<int> nvfp4_cache_on;
+
+  // Quantization methods, each with the least compute capability that runs it.
+  std::vector<std::pair<std::string, int>> formats;
+  std::vector<std::string> amd_formats;
+  // Below this compute capability, Marlin runs block-scaled FP8, with a scale for each row.
+  int block_fp8_from = 0;
+  // On Hopper, MXFP4 experts' scales stay as stored, beside the copy that the kernel reads.
+  bool keeps_mxfp4_scales = false;
+
+  bool float32_rotary = false;
+  // With data-parallel attention, dense MLPs are still split over all ranks.
+  bool splits_mlps_across_groups = false;
+
+  // Spellings on the command line.
+  std::string fp8_method;
+  std::string fp8_cache;  // Empty: blockfit's own names serve.
+  std::vector<std::string> eager_flags;
+  std::vector<std::string> text_only_flags;
+  std::string across_nodes;  // A sentence on how to start a replica that spans nodes.
+
+  // The traits of the families that it treats specially; see planner/inventory/traits.h.
+  std::vector<std::string> float16_refused;
+  std::vector<std::string> tables_on_every_stage;  // Each stage builds the embedding and the head.
+
+  void Read(ProfileEntry& entry);
+  const BatchDefaults& BatchesFor(const Gpu& gpu) const;
+};
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_ENGINE_TORCH_RULES_H_

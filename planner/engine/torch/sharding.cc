@@ -1,0 +1,344 @@
+#include "planner/engine/torch/sharding.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "fmt/format.h"
+#include "planner/footprint/cache.h"
+#include "quant/base/checked.h"
+#include "quant/base/errors.h"
+#include "quant/base/limits.h"
+#include "quant/base/units.h"
+
+namespace blockfit {
+namespace {
+
+constexpr int64_t kVocabularyStep = 64;
+
+// The ranks that each kind of tensor is split over.
+struct Split {
+  int64_t attention = 1;
+  int64_t dense = 1;        // MLPs and shared experts.
+  int64_t experts = 1;      // Each routed expert.
+  int64_t expert_sets = 1;  // Whole experts are dealt to this many ranks.
+
+  int64_t Ranks(TensorRole role) const {
+    if (role == TensorRole::kRoutedExpert) return experts;
+    return role == TensorRole::kMlp || role == TensorRole::kSharedExpert ? dense : attention;
+  }
+};
+
+Split SplitOver(const Setup& setup, const TorchRules& rules, int64_t tp) {
+  const int64_t attention = tp / setup.settings.dp_attention;
+  const bool whole_experts = setup.settings.expert_parallel;
+  return {.attention = attention,
+          .dense = rules.splits_mlps_across_groups ? tp : attention,
+          .experts = whole_experts ? 1 : tp,
+          .expert_sets = whole_experts ? tp : 1};
+}
+
+bool IsVocabularyTable(const TensorSpec& spec) {
+  return spec.role == TensorRole::kEmbedding || spec.role == TensorRole::kHead;
+}
+
+// Requires a shard axis.
+int64_t WholeExtent(const TensorSpec& spec) {
+  const int64_t extent = spec.shape[static_cast<size_t>(spec.shard_axis.value_or(0))];
+  return IsVocabularyTable(spec) ? RoundUp(extent, kVocabularyStep) : extent;
+}
+
+int64_t RankExtent(const TensorSpec& spec, int64_t ranks) {
+  return ShardExtent(WholeExtent(spec), spec.grouped_extent, spec.groups, ranks);
+}
+
+bool SplitsOutputs(const TensorSpec& spec) { return spec.shard_axis == (spec.transposed ? 1 : 0); }
+
+bool IsMxfp4Expert(const TensorFootprint& tensor) {
+  return tensor.spec->role == TensorRole::kRoutedExpert &&
+         tensor.format.dtype == Dtype::kFloat4E2M1 &&
+         tensor.format.scale_dtype == Dtype::kFloat8E8M0;
+}
+
+bool GroupsDivide(int64_t groups, int64_t ranks) {
+  return groups == 0 || groups % ranks == 0 || ranks % groups == 0;
+}
+
+// The first thing found that does not divide. Words are only made for the one that is reported.
+struct Obstacle {
+  std::string_view what;
+  int64_t count = 0;
+  int64_t ranks = 0;
+  const TensorSpec* tensor = nullptr;
+  int64_t tile = 0;  // The quantization block, if that is what a shard would cut.
+};
+
+std::optional<Obstacle> TensorObstacle(const TensorFootprint& tensor, int64_t ranks) {
+  const TensorSpec& spec = *tensor.spec;
+  if (ranks == 1 || !spec.shard_axis) return std::nullopt;
+  const int64_t even = (WholeExtent(spec) - spec.grouped_extent) / spec.fused_parts;
+  if (!GroupsDivide(spec.groups, ranks)) return Obstacle{"groups", spec.groups, ranks, &spec};
+  if (even % ranks != 0) return Obstacle{"channels", even, ranks, &spec};
+  if (!tensor.format.quantized() || IsMxfp4Expert(tensor)) return std::nullopt;
+  const int64_t tile = SplitsOutputs(spec) ? tensor.format.group_rows : tensor.format.group_columns;
+  if (tile > 1 && RankExtent(spec, ranks) / spec.fused_parts % tile != 0) {
+    return Obstacle{"channels", WholeExtent(spec) / spec.fused_parts, ranks, &spec, tile};
+  }
+  return std::nullopt;
+}
+
+std::optional<Obstacle> GroupObstacle(const GroupFootprint& group, const Split& split) {
+  for (const TensorFootprint& tensor : group.tensors) {
+    if (auto obstacle = TensorObstacle(tensor, split.Ranks(tensor.spec->role))) return obstacle;
+  }
+  return std::nullopt;
+}
+
+std::optional<Obstacle> HeadObstacle(const BlockInventory& block, const Split& split) {
+  const int64_t ranks = split.attention;
+  if (block.attention && block.attention->query_heads % ranks != 0) {
+    return Obstacle{"attention heads", block.attention->query_heads, ranks};
+  }
+  if (block.attention && !GroupsDivide(block.attention->kv_heads, ranks)) {
+    return Obstacle{"KV heads", block.attention->kv_heads, ranks};
+  }
+  if (block.recurrent && block.recurrent->heads % ranks != 0) {
+    return Obstacle{"recurrent heads", block.recurrent->heads, ranks};
+  }
+  if (const int64_t experts = block.feed_forward.experts;
+      experts > 0 && experts < split.expert_sets) {
+    return Obstacle{"experts", experts, split.expert_sets};
+  }
+  return std::nullopt;
+}
+
+std::optional<Obstacle> FindObstacle(const Setup& setup, const TorchRules& rules, int64_t tp) {
+  if (tp == 1) return std::nullopt;
+  const Split split = SplitOver(setup, rules, tp);
+  for (const BlockFootprint& block : setup.footprint.distinct_blocks) {
+    if (auto obstacle = HeadObstacle(*block.inventory, split)) return obstacle;
+    if (auto obstacle = GroupObstacle(block, split)) return obstacle;
+  }
+  if (auto obstacle = GroupObstacle(setup.footprint.before_blocks, split)) return obstacle;
+  return GroupObstacle(setup.footprint.after_blocks, split);
+}
+
+// What PyTorch's caching allocator counts for one request. From 10 MiB it takes a segment in steps
+// of 2 MiB, and leaves a remainder of up to 1 MiB attached.
+int64_t Allocated(int64_t bytes) {
+  const int64_t rounded = RoundUp(bytes, 512);
+  const int64_t segment = RoundUp(rounded, 2 * kMiB);
+  return rounded >= 10 * kMiB && segment - rounded <= kMiB ? segment : rounded;
+}
+
+// The format in memory, where that differs from the checkpoint's.
+WeightFormat KernelFormat(const Setup& setup, const TorchRules& rules,
+                          const TensorFootprint& tensor) {
+  WeightFormat format = tensor.format;
+  // Engines never quantize a router as they load.
+  if (tensor.spec->role == TensorRole::kRouter && setup.footprint.stored == nullptr) {
+    return WeightFormat::Plain(setup.settings.dtype);
+  }
+  // The expert kernels need no more than FP8 arithmetic.
+  constexpr int kFp8From = 89;
+  const int native_from =
+      tensor.spec->role == TensorRole::kRoutedExpert ? kFp8From : rules.block_fp8_from;
+  if (format.layout == Layout::kScaled && format.group_rows > 1 && setup.compute_capability > 0 &&
+      setup.compute_capability < native_from) {
+    format.group_rows = 1;
+    format.scale_dtype = setup.settings.dtype;
+  }
+  return format;
+}
+
+// Marlin's and FlashInfer's kernels pad an expert's two widths.
+WeightBytes TiledExpertBytes(const Setup& setup, const TensorFootprint& tensor, int64_t extent) {
+  const TensorSpec& spec = *tensor.spec;
+  const bool wide_tiles = setup.compute_capability / 10 == 10 || setup.compute_capability == 0;
+  const int64_t width =
+      spec.fused_parts * RoundUp(extent / spec.fused_parts, wide_tiles ? 256 : 128);
+  const int64_t hidden = RoundUp(SplitsOutputs(spec) ? spec.inputs() : spec.outputs(), 256);
+  return SplitsOutputs(spec) ? BytesOf(tensor.format, width, hidden)
+                             : BytesOf(tensor.format, hidden, width);
+}
+
+// Triton's kernel for Hopper swizzles values and scales, and pads each in its own way.
+WeightBytes SwizzledExpertBytes(const TorchRules& rules, const TensorFootprint& tensor,
+                                int64_t extent) {
+  const TensorSpec& spec = *tensor.spec;
+  const int64_t width = spec.fused_parts * RoundUp(extent / spec.fused_parts, 64);
+  const int64_t rows = SplitsOutputs(spec) ? width : spec.outputs();
+  const int64_t columns = SplitsOutputs(spec) ? spec.inputs() : width;
+  const WeightFormat& format = tensor.format;
+  return {.values = BytesOf(format, RoundUp(rows, 64), RoundUp(columns, 128)).values,
+          .scales = BytesOf(format, RoundUp(rows, 256), RoundUp(columns, 64)).scales,
+          .copies = rules.keeps_mxfp4_scales ? BytesOf(format, rows, columns).scales : 0};
+}
+
+// MXFP4 expert kernels work in whole tiles.
+WeightBytes PaddedExpertBytes(const Setup& setup, const TorchRules& rules,
+                              const TensorFootprint& tensor, int64_t extent) {
+  const WeightBytes one = setup.compute_capability == 90
+                              ? SwizzledExpertBytes(rules, tensor, extent)
+                              : TiledExpertBytes(setup, tensor, extent);
+  return {.values = one.values * tensor.count,
+          .scales = one.scales * tensor.count,
+          .copies = one.copies * tensor.count};
+}
+
+WeightBytes RankBytes(const Setup& setup, const TorchRules& rules, TensorFootprint tensor,
+                      const Split& split) {
+  const TensorSpec& spec = *tensor.spec;
+  if (spec.kind == TensorKind::kLinear) tensor.format = KernelFormat(setup, rules, tensor);
+  if (spec.role == TensorRole::kRoutedExpert) {
+    tensor.count = CeilDiv(tensor.count, split.expert_sets);
+  }
+  const int64_t extent = spec.shard_axis ? RankExtent(spec, split.Ranks(spec.role)) : 0;
+  return spec.shard_axis && IsMxfp4Expert(tensor) ? PaddedExpertBytes(setup, rules, tensor, extent)
+                                                  : ShardBytes(tensor, extent);
+}
+
+// Engines hold Q, K and V in one tensor, and gate and up in another.
+bool Fuses(const TensorSpec& first, const TensorSpec& second) {
+  return SplitsOutputs(first) && SplitsOutputs(second) && first.role == second.role &&
+         first.inputs() == second.inputs();
+}
+
+int64_t GroupBytes(const Setup& setup, const TorchRules& rules, const GroupFootprint& group,
+                   const Split& split) {
+  struct Fused {
+    const TensorSpec* first;
+    int64_t values;
+    int64_t scales;
+  };
+  absl::InlinedVector<Fused, 12> matrices;
+  int64_t total = 0;
+  for (const TensorFootprint& tensor : group.tensors) {
+    const TensorSpec& spec = *tensor.spec;
+    const WeightBytes bytes = RankBytes(setup, rules, tensor, split);
+    const int64_t rest = bytes.total() - bytes.values;
+    if (spec.kind != TensorKind::kLinear) {
+      total += Allocated(bytes.total());
+    } else if (!matrices.empty() && Fuses(*matrices.back().first, spec)) {
+      matrices.back().values += bytes.values;
+      matrices.back().scales += rest;
+    } else {
+      matrices.push_back({&spec, bytes.values, rest});
+    }
+  }
+  for (const Fused& matrix : matrices) total += Allocated(matrix.values) + Allocated(matrix.scales);
+  return total;
+}
+
+// A tower whose heads do not divide is whole on every rank. Its many small tensors round to
+// nothing.
+int64_t TowerBytes(const Setup& setup, const Split& split) {
+  int64_t total = 0;
+  for (size_t i = 0; i < setup.footprint.towers.size(); ++i) {
+    const GroupFootprint& tower = setup.footprint.towers[i];
+    total += tower.bytes + tower.buffer_bytes;
+    if (split.attention == 1 || setup.inventory->towers[i].heads % split.attention != 0) continue;
+    for (const TensorFootprint& tensor : tower.tensors) {
+      if (tensor.spec->shard_axis) total -= tensor.bytes - tensor.bytes / split.attention;
+    }
+  }
+  return total;
+}
+
+// A rank holds the same share of a group's `stored` bytes as it would of the unquantized ones.
+int64_t SameShare(int64_t held, const GroupFootprint& plain, int64_t stored) {
+  if (plain.bytes == 0) return stored;
+  const double share = static_cast<double>(held) / static_cast<double>(plain.bytes);
+  return static_cast<int64_t>(std::ceil(std::min(share, 1.0) * static_cast<double>(stored)));
+}
+
+int64_t RotaryBytes(const Setup& setup, const TorchRules& rules) {
+  Checked total = 0;
+  const Dtype dtype = rules.float32_rotary ? Dtype::kFloat32 : setup.settings.dtype;
+  for (const RotaryTable& table : setup.inventory->rotary_tables) {
+    total += Checked(table.positions) * table.width * DtypeBytes(dtype);
+  }
+  return std::min(total.ValueOr(kMaxGpuBytes), kMaxGpuBytes);
+}
+
+}  // namespace
+
+absl::Status CheckShardable(const Setup& setup, const TorchRules& rules) {
+  const std::optional<Obstacle> found = FindObstacle(setup, rules, setup.settings.tp);
+  if (!found) return absl::OkStatus();
+  const std::string subject =
+      found->tensor == nullptr
+          ? fmt::format("the model's {} {}", FormatCount(found->count), found->what)
+          : fmt::format("the {} {} of {}", FormatCount(found->count), found->what,
+                        absl::StrReplaceAll(found->tensor->name, {{"{}", "*"}}));
+  std::string text = fmt::format("{} do not divide among {} ranks", subject, found->ranks);
+  if (found->tile > 0) text += fmt::format(" in whole quantization blocks of {}", found->tile);
+  if (found->tensor != nullptr && found->tensor->role == TensorRole::kRoutedExpert) {
+    text += " (expert-parallel keeps each expert whole)";
+  }
+  return BadInput("TP {} is impossible: {}; valid sizes are {}, and pp takes any number of stages",
+                  setup.settings.tp, text, absl::StrJoin(ShardableSizes(setup, rules), ", "));
+}
+
+std::vector<int64_t> ShardableSizes(const Setup& setup, const TorchRules& rules) {
+  // No model has more heads than this.
+  constexpr int64_t kMostRanks = 256;
+  std::vector<int64_t> sizes;
+  const int64_t step = setup.settings.dp_attention;
+  for (int64_t tp = step; tp <= std::min(kMostRanks * step, kMaxGpus); tp += step) {
+    if (!FindObstacle(setup, rules, tp)) sizes.push_back(tp);
+  }
+  return sizes;
+}
+
+RankWeights::RankWeights(const Setup& setup, const TorchRules& rules) {
+  const Footprint& footprint = setup.footprint;
+  const Split split = SplitOver(setup, rules, setup.settings.tp);
+  absl::InlinedVector<int64_t, 8> distinct;
+  for (const BlockFootprint& block : footprint.distinct_blocks) {
+    distinct.push_back(GroupBytes(setup, rules, block, split));
+  }
+  blocks_before_.resize(footprint.schedule.size() + 1);
+  for (size_t i = 0; i < footprint.schedule.size(); ++i) {
+    int64_t bytes = distinct[static_cast<size_t>(footprint.schedule[i])];
+    if (setup.gguf)
+      bytes = SameShare(bytes, footprint.block(static_cast<int>(i)), setup.gguf->blocks[i]);
+    blocks_before_[i + 1] = blocks_before_[i] + bytes;
+  }
+
+  for (const TensorFootprint& tensor : footprint.before_blocks.tensors) {
+    if (tensor.spec->role != TensorRole::kEmbedding) continue;
+    embedding_ = std::max(embedding_, Allocated(RankBytes(setup, rules, tensor, split).total()));
+  }
+  first_stage_ = GroupBytes(setup, rules, footprint.before_blocks, split);
+  last_stage_ = GroupBytes(setup, rules, footprint.after_blocks, split);
+  if (setup.gguf) {
+    embedding_ = SameShare(embedding_, footprint.before_blocks, setup.gguf->embeddings);
+    first_stage_ = SameShare(first_stage_, footprint.before_blocks, setup.gguf->embeddings);
+    last_stage_ = SameShare(last_stage_, footprint.after_blocks, setup.gguf->head);
+  }
+  every_stage_ = RotaryBytes(setup, rules) + (setup.towers ? TowerBytes(setup, split) : 0);
+  if (setup.inventory->HasAnyTrait(rules.tables_on_every_stage)) {
+    every_stage_ += std::exchange(first_stage_, 0) + std::exchange(last_stage_, 0);
+  } else if (setup.inventory->tied_head) {
+    tied_copy_ = embedding_;
+  }
+}
+
+int64_t RankWeights::Bytes(int64_t first, int64_t end) const {
+  int64_t bytes = every_stage_ + blocks_before_[static_cast<size_t>(end)] -
+                  blocks_before_[static_cast<size_t>(first)];
+  if (first == 0) bytes += first_stage_;
+  if (end + 1 == std::ssize(blocks_before_)) bytes += last_stage_ + (first == 0 ? 0 : tied_copy_);
+  return bytes;
+}
+
+}  // namespace blockfit
