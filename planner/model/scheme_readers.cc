@@ -16,7 +16,7 @@
 #include "absl/strings/strip.h"
 #include "planner/model/module_patterns.h"
 #include "planner/model/scheme.h"
-#include "planner/spec/config_section.h"
+#include "planner/recipe/config_section.h"
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
 #include "quant/base/names.h"
@@ -246,7 +246,7 @@ std::optional<Declaration> FindDeclaration(const JsonNode& config, const JsonNod
   if (IsModelOpt(side_file["quantization"])) return Declaration{side_file["quantization"], config};
   for (const std::string_view key : {"quantization_config", "compression_config", "quantization"}) {
     for (const bool text_only : {false, true}) {
-      const JsonNode settings = text_only ? FindTextSection(config)[key] : config[key];
+      const JsonNode settings = text_only ? recipe::FindTextSection(config)[key] : config[key];
       if (!Declares(settings)) continue;
       const JsonNode inner = settings["quantization"];
       return Declaration{IsModelOpt(inner) ? inner : settings, config, text_only};

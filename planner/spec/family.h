@@ -1,4 +1,4 @@
-// Families: JSON entries that say how a model type's config selects and sizes parts.
+// Families: recipes that say how one model type's config selects and sizes parts.
 // docs/adding-a-family.md describes the format.
 
 #ifndef BLOCKFIT_PLANNER_SPEC_FAMILY_H_
@@ -11,23 +11,20 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "planner/inventory/inventory.h"
+#include "planner/recipe/recipe.h"
 #include "quant/base/json.h"
 
 namespace blockfit {
 
-// A family's entry, after those of its ancestors. Later entries override earlier ones.
-struct Family {
-  std::vector<JsonDocument> entries;
-
-  // The last entry's value for `key` that is present, if any is.
-  JsonNode Inherited(std::string_view key) const;
+struct Family : recipe::Lineage {
+  bool is_multimodal() const { return Inherited("text").present(); }
 
   // Sets the inventory's traits and loader.
   absl::Status ReadTraits(Inventory& inventory) const;
 
-  // The entries of the built-in family that this one replaces. Engines know a model by its type, so
+  // The recipes of the built-in family that this one replaces. Engines know a model by its type, so
   // its traits start from these.
-  std::vector<JsonDocument> replaced;
+  std::vector<recipe::RecipePtr> replaced;
 };
 
 // The built-in families, which are parsed only when asked for, and a user's own.
@@ -48,8 +45,6 @@ class FamilyCatalog {
     std::string model_type;
     Family family;
   };
-
-  absl::StatusOr<Family> FindParent(const JsonNode& name) const;
 
   std::vector<Added> added_;
 };

@@ -1,186 +1,216 @@
 #include "planner/spec/family_check.h"
 
 #include <algorithm>
-#include <span>
+#include <iterator>
+#include <map>
+#include <set>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "planner/inventory/traits.h"
-#include "planner/spec/family.h"
+#include "planner/recipe/first_error.h"
+#include "planner/recipe/recipe.h"
 #include "planner/spec/layer_types.h"
-#include "planner/spec/vocabulary.h"
+#include "quant/base/embedded_file.h"
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
 #include "quant/base/names.h"
-#include "quant/base/status_macros.h"
 
 namespace blockfit {
 namespace {
 
-constexpr int kNewestVersion = 1;
+using recipe::Module;
+using recipe::Recipe;
+using recipe::RecipeKind;
+using recipe::Section;
 
-using ItemCheck = absl::FunctionRef<absl::Status(const JsonNode&)>;
-using MemberCheck = absl::FunctionRef<absl::Status(std::string_view, const JsonNode&)>;
+// clang-format off
+// The settings that this folder reads. The parts in configs/parts read the others.
+constexpr std::string_view kModelSettings[] = {
+    "hidden_size", "vocab_size", "num_hidden_layers", "layer_types", "layer_types_set_depth",
+    "bidirectional", "petals_ignores_groups", "per_layer_config", "tie_word_embeddings",
+    "text_may_tie_head", "lm_head_bias", "max_position_embeddings", "model_max_length",
+    "original_max_position_embeddings", "context_is_scaled", "rotary", "rope_parameters",
+    "partial_rotary_factor", "rotary_dim", "local_rotary", "num_kv_shared_layers", "sliding_window",
+    "use_sliding_window", "attention_chunk_size", "state_dtype", "num_nextn_predict_layers",
+    "prediction_layout"};
+// The local names that it binds.
+constexpr std::string_view kFacts[] = {
+    "width", "layers", "layer", "layer_type", "mlp_type", "indexer_type", "shares_kv", "labels",
+    "predicts_tokens", "head_bias"};
+// clang-format on
 
-absl::Status CheckLength(const JsonNode& node) {
-  if (std::cmp_less_equal(node.size(), kMaxFamilyItems)) return absl::OkStatus();
-  return node.Error(absl::StrCat("the limit is ", kMaxFamilyItems, " items"));
-}
-
-// These two pass over a node that is not present.
-absl::Status EachItem(const JsonNode& array, ItemCheck check) {
-  if (!array.present()) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckLength(array));
-  ASSIGN_OR_RETURN(const std::vector<JsonNode> items, array.Items());
-  for (const JsonNode& item : items) RETURN_IF_ERROR(check(item));
-  return absl::OkStatus();
-}
-
-absl::Status EachMember(const JsonNode& object, MemberCheck check) {
-  if (!object.present()) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckLength(object));
-  ASSIGN_OR_RETURN(const auto members, object.Members());
-  for (const auto& [key, value] : members) RETURN_IF_ERROR(check(key, value));
-  return absl::OkStatus();
-}
-
-absl::Status EachRule(const JsonNode& section, ItemCheck check) {
-  return EachMember(section["schedule"], [&](std::string_view, const JsonNode& rules) {
-    return EachItem(rules, check);
-  });
-}
-
-// A section is the entry itself or one of its cases.
-absl::Status EachSection(const JsonNode& entry, ItemCheck check) {
-  RETURN_IF_ERROR(check(entry));
-  return EachItem(entry["cases"], check);
-}
-
-absl::Status CheckString(const JsonNode& node) { return node.String().status(); }
-
-// Conditions compare text, so an alias or another spelling would never hold.
-absl::Status CheckLabel(const JsonNode& label, const auto& table) {
-  if (!label.present()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::string_view text, label.String());
-  const std::vector<std::string_view> known = NamesIn(table);
-  if (std::ranges::find(known, text) != known.end()) return absl::OkStatus();
-  return label.Locate(UnknownNameError("layer type", text, known));
-}
-
-absl::Status CheckLoader(const JsonNode& loader) {
-  if (!loader.present() || loader.Serialize() == "false") return absl::OkStatus();
-  RETURN_IF_ERROR(loader.CheckKeys(
-      {"rename", "auto_class", "cannot_quantize", "cannot_offload", "cannot_rebuild"}));
-  // The name goes into Python that blockfit prints.
-  ASSIGN_OR_RETURN(const std::string_view name, loader["auto_class"].StringOr(""));
-  if (!std::ranges::all_of(name, absl::ascii_isalnum)) {
-    return loader["auto_class"].Error("expected the name of a class");
-  }
-  return EachItem(loader["rename"], [](const JsonNode& pair) {
-    return pair.size() == 2 ? EachItem(pair, CheckString) : pair.Error("expected [from, to]");
-  });
-}
-
-absl::Status CheckSection(const JsonNode& section) {
-  RETURN_IF_ERROR(EachMember(section["keys"], [](std::string_view, const JsonNode& keys) {
-    return keys.size() == 0 ? keys.Error("expected a list of keys") : EachItem(keys, CheckString);
-  }));
-  RETURN_IF_ERROR(EachItem(section["norms"], CheckString));
-  if (section["names"].present()) RETURN_IF_ERROR(section["names"].CheckKeys(kNameSlots));
-  if (section["schedule"].present()) {
-    RETURN_IF_ERROR(section["schedule"].CheckKeys({"layer", "mlp", "indexer"}));
-  }
-  RETURN_IF_ERROR(EachRule(section, [](const JsonNode& rule) {
-    if (rule["list"].present()) return rule.CheckKeys({"if", "list", "labels", "may_be_longer"});
-    if (rule["at"].present()) return rule.CheckKeys({"if", "type", "at", "first_index"});
-    return rule.CheckKeys({"if", "type", "from", "below", "every", "offset", "list", "at"});
-  }));
-  return EachMember(section["tensors"], [](std::string_view, const JsonNode& tensor) {
-    return tensor.present() ? tensor.CheckKeys({"shape", "role", "kind", "dtype"})
-                            : absl::OkStatus();
-  });
-}
-
-// Visits each setting that the entry gives a value or keys.
-absl::Status EachDefinition(const JsonNode& entry, MemberCheck visit) {
-  return EachSection(entry, [&](const JsonNode& section) {
-    for (const std::string_view table : {"defaults", "fixed", "keys"}) {
-      RETURN_IF_ERROR(EachMember(section[table], visit));
+class FamilyChecker : public recipe::FirstError {
+ public:
+  explicit FamilyChecker(const recipe::Lineage& family) : last_(*family.recipes.back()) {
+    for (const EmbeddedFile& file : BuiltInFiles(RecipeKind::kPart)) {
+      const recipe::RecipePtr part = Take(FindBuiltIn(RecipeKind::kPart, file.name));
+      if (part == nullptr) return;
+      parts_.emplace(file.name, &part->own.parts[0].second);
+      for (const auto& [name, place] : part->uses) read_.insert(name);
+      bound_.insert(part->locals.begin(), part->locals.end());
     }
-    return absl::OkStatus();
-  });
-}
-
-// Visits each setting that a condition, a rule or a shape of the entry reads.
-absl::Status EachUse(const JsonNode& entry, MemberCheck visit) {
-  const auto operand = [&](const JsonNode& field) {
-    return field.is_string() ? visit(*field.String(), field) : absl::OkStatus();
-  };
-  return EachSection(entry, [&](const JsonNode& section) {
-    RETURN_IF_ERROR(EachMember(section["when"], [&](std::string_view name, const JsonNode& value) {
-      return name == "layer_type" || name == "mlp_type" ? absl::OkStatus() : visit(name, value);
-    }));
-    RETURN_IF_ERROR(EachRule(section, [&](const JsonNode& rule) {
-      for (const std::string_view key : {"if", "list", "at", "from", "below", "every", "offset"}) {
-        RETURN_IF_ERROR(operand(rule[key]));
-      }
-      return absl::OkStatus();
-    }));
-    return EachMember(section["tensors"], [&](std::string_view, const JsonNode& tensor) {
-      return EachItem(tensor["shape"], operand);
-    });
-  });
-}
-
-using Walk = absl::Status (*)(const JsonNode&, MemberCheck);
-
-// Each name that `checked` finds in the last entry must be a part's, or be found by `other`.
-absl::Status CheckCovered(const Family& family, Walk checked, Walk other) {
-  std::vector<std::string_view> known(std::begin(kPartSettings), std::end(kPartSettings));
-  for (const JsonDocument& entry : family.entries) {
-    RETURN_IF_ERROR(other(entry.root(), [&](std::string_view name, const JsonNode&) {
-      known.push_back(name);
-      return absl::OkStatus();
-    }));
+    for (const std::string_view local : bound_) read_.erase(local);
+    read_.insert(std::begin(kModelSettings), std::end(kModelSettings));
+    bound_.insert(read_.begin(), read_.end());
+    for (const recipe::RecipePtr& ancestor : family.recipes) Learn(*ancestor);
+    for (const auto* root : {"block", "before_blocks", "after_blocks", "prediction"}) Use(root, "");
+    while (!pending_.empty()) {
+      const auto [module, slot] = pending_.back();
+      pending_.pop_back();
+      Walk(*module, slot);
+    }
   }
-  std::ranges::sort(known);
-  return checked(family.entries.back().root(), [&](std::string_view name, const JsonNode& place) {
-    if (std::ranges::binary_search(known, name)) return absl::OkStatus();
-    return place.Locate(UnknownNameError("setting", name, known));
-  });
-}
+
+  void Check() {
+    const JsonNode& root = last_.own.source;
+    CheckKeys(root["text"], {"family", "any_family", "may_be_flat", "when_absent"});
+    CheckKeys(root["traits"], {std::begin(kTraits), std::end(kTraits)});
+    CheckLoader(root["loader"]);
+    for (const Section* section : SectionsOf(last_)) CheckSection(*section);
+    CheckKnown("setting", last_.definitions, read_);
+    CheckKnown("setting", last_.uses, bound_);
+    CheckKnown("setting", RuleOperands(last_), bound_);
+  }
+
+ private:
+  static std::vector<const Section*> SectionsOf(const Recipe& file) {
+    std::vector<const Section*> sections = {&file.own};
+    for (const Section& option : file.cases) sections.push_back(&option);
+    return sections;
+  }
+
+  // The settings that schedules read.
+  recipe::Table<JsonNode> RuleOperands(const Recipe& file) {
+    recipe::Table<JsonNode> operands;
+    for (const Section* section : SectionsOf(file)) {
+      for (const auto& [schedule, rules] : section->schedules) {
+        for (const JsonNode& rule : Items(rules)) {
+          for (const auto* key : {"if", "list", "at", "from", "below", "every", "offset"}) {
+            if (rule[key].is_string()) operands.emplace_back(*rule[key].String(), rule[key]);
+          }
+        }
+      }
+    }
+    return operands;
+  }
+
+  void Learn(const Recipe& file) {
+    for (const auto& [name, place] : file.uses) read_.insert(name);
+    for (const auto& [name, place] : RuleOperands(file)) read_.insert(name);
+    for (const auto& [name, place] : file.definitions) bound_.insert(name);
+    bound_.insert(file.locals.begin(), file.locals.end());
+    for (const Section* section : SectionsOf(file)) {
+      for (const auto& [name, module] : section->parts) parts_.emplace(name, &module);
+      for (const auto& [name, module] : section->extensions) parts_.emplace(name, &module);
+    }
+  }
+
+  void Use(std::string_view part, std::string_view slot) {
+    used_parts_.insert(part);
+    const auto [first, last] = parts_.equal_range(part);
+    for (auto found = first; found != last; ++found) Visit(*found->second, slot);
+  }
+
+  void Visit(const Module& module, std::string_view slot) {
+    if (std::ssize(visited_) > kMaxRecipeItems) return;
+    if (visited_.emplace(&module, slot).second) pending_.emplace_back(&module, slot);
+  }
+
+  // Collects the slots that the module could fill, whatever the config says.
+  void Walk(const Module& module, std::string_view slot) {
+    if (module.kind != recipe::ModuleKind::kGroup) {
+      if (module.kind == recipe::ModuleKind::kRequire) return;
+      for (const std::string_view leaf : module.names) {
+        slots_.insert(absl::StrCat(slot, slot.empty() ? "" : ".", leaf));
+      }
+      return;
+    }
+    for (const std::string_view inner : module.names.empty() ? recipe::Names{slot} : module.names) {
+      slots_.emplace(inner);
+      for (const Module& member : module.modules) Visit(member, inner);
+      if (module.part.empty()) continue;
+      Use(module.part, inner);
+      // An extension runs inside the group that it extends.
+      const auto [first, last] = parts_.equal_range(module.part);
+      for (auto part = first; part != last; ++part) {
+        for (const std::string_view name : part->second->names) Use(module.part, name);
+      }
+    }
+  }
+
+  void CheckKeys(const JsonNode& object, const recipe::Names& known) {
+    if (ok() && object.present()) Fail(object.CheckKeys(known));
+  }
+
+  void CheckKnown(std::string_view what, const recipe::Table<JsonNode>& names, const auto& known) {
+    for (const auto& [name, place] : names) {
+      if (!ok() || known.contains(name)) continue;
+      Fail(place.Locate(UnknownNameError(what, name, recipe::Names(known.begin(), known.end()))));
+    }
+  }
+
+  // Conditions compare text, so an alias or another spelling would never hold.
+  void CheckLabel(const JsonNode& label, const recipe::Names& known) {
+    if (!label.present()) return;
+    CheckKnown("layer type", {{Take(label.String()), label}}, std::set(known.begin(), known.end()));
+  }
+
+  void CheckSection(const Section& section) {
+    const JsonNode& source = section.source;
+    CheckLabel(source["when"]["layer_type"], NamesIn(kLayerTypes));
+    CheckLabel(source["when"]["mlp_type"], NamesIn(kMlpTypes));
+    CheckKeys(source["names"], {slots_.begin(), slots_.end()});
+    CheckKnown("part", Members(source["parts"]), used_parts_);
+    CheckKnown("part", Members(source["extend"]), used_parts_);
+    CheckKeys(source["schedule"], {"layer", "mlp", "indexer"});
+    for (const auto& [schedule, rules] : section.schedules) {
+      for (const JsonNode& rule : Items(rules)) {
+        if (rule["list"].present()) {
+          CheckKeys(rule, {"if", "list", "labels", "may_be_longer"});
+        } else if (rule["at"].present()) {
+          CheckKeys(rule, {"if", "type", "at", "first_index"});
+        } else {
+          CheckKeys(rule, {"if", "type", "from", "below", "every", "offset", "list", "at"});
+        }
+      }
+    }
+  }
+
+  void CheckLoader(const JsonNode& loader) {
+    if (loader.Serialize() == "false") return;
+    CheckKeys(loader,
+              {"rename", "auto_class", "cannot_quantize", "cannot_offload", "cannot_rebuild"});
+    // The name goes into Python that blockfit prints.
+    if (!std::ranges::all_of(Take(loader["auto_class"].StringOr("")), absl::ascii_isalnum)) {
+      Fail(loader["auto_class"].Error("expected the name of a class"));
+    }
+    for (const JsonNode& pair : Items(loader["rename"])) {
+      if (ok() && pair.size() != 2) Fail(pair.Error("expected [from, to]"));
+    }
+  }
+
+  const Recipe& last_;
+  std::set<std::string_view> read_;
+  std::set<std::string_view> bound_ = {std::begin(kFacts), std::end(kFacts)};
+  std::multimap<std::string_view, const Module*> parts_;
+  std::set<std::string_view> used_parts_;
+  std::set<std::string> slots_ = {"model.layers", "mtp.layers"};
+  std::set<std::pair<const Module*, std::string_view>> visited_;
+  std::vector<std::pair<const Module*, std::string_view>> pending_;
+};
 
 }  // namespace
 
-absl::Status CheckFamilyEntry(const JsonNode& entry) {
-  RETURN_IF_ERROR(entry.CheckKeys({"version", "model_type", "parent", "note", "defaults", "keys",
-                                   "fixed", "schedule", "norms", "tensors", "names", "cases",
-                                   "text", "towers", "traits", "loader"}));
-  if (entry["traits"].present()) RETURN_IF_ERROR(entry["traits"].CheckKeys(kTraits));
-  RETURN_IF_ERROR(CheckLoader(entry["loader"]));
-  RETURN_IF_ERROR(entry.Version(kNewestVersion).status());
-  if (entry["text"].present()) {
-    RETURN_IF_ERROR(
-        entry["text"].CheckKeys({"family", "any_family", "may_be_flat", "when_absent"}));
-  }
-  RETURN_IF_ERROR(EachItem(entry["cases"], [](const JsonNode& option) {
-    RETURN_IF_ERROR(option.CheckKeys({"when", "note", "refuse", "defaults", "keys", "fixed",
-                                      "schedule", "norms", "tensors", "names"}));
-    RETURN_IF_ERROR(CheckLabel(option["when"]["layer_type"], kLayerTypes));
-    RETURN_IF_ERROR(CheckLabel(option["when"]["mlp_type"], kMlpTypes));
-    return option["when"].Members().status();
-  }));
-  return EachSection(entry, CheckSection);
-}
-
-absl::Status CheckFamilySettings(const Family& family) {
-  RETURN_IF_ERROR(CheckCovered(family, EachDefinition, EachUse));
-  return CheckCovered(family, EachUse, EachDefinition);
+absl::Status CheckFamily(const recipe::Lineage& family) {
+  FamilyChecker checker(family);
+  checker.Check();
+  return checker.status();
 }
 
 }  // namespace blockfit

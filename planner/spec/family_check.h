@@ -1,20 +1,18 @@
-// Finds misspelt keys in a family file, which reading would otherwise pass over.
+// Finds the misspellings in a family file that reading it would pass over.
 
 #ifndef BLOCKFIT_PLANNER_SPEC_FAMILY_CHECK_H_
 #define BLOCKFIT_PLANNER_SPEC_FAMILY_CHECK_H_
 
 #include "absl/status/status.h"
-#include "planner/spec/family.h"
-#include "quant/base/json.h"
+#include "planner/recipe/recipe.h"
 
 namespace blockfit {
 
-// The entry's structure and name slots.
-absl::Status CheckFamilyEntry(const JsonNode& entry);
+inline constexpr int kNewestFamilyVersion = 1;
 
-// That each setting of the family's last entry is read by something, and each that it mentions is
-// set by something.
-absl::Status CheckFamilySettings(const Family& family);
+// Checks the last recipe. Something must read each setting that it sets, set each that it reads,
+// and use each part and name that it changes.
+absl::Status CheckFamily(const recipe::Lineage& family);
 
 }  // namespace blockfit
 

@@ -3,13 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "planner/inventory/inventory.h"
-#include "planner/spec/layer_spec.h"
-#include "planner/spec/schedule.h"
-#include "planner/spec/settings.h"
+#include "planner/recipe/scope.h"
+#include "planner/spec/layer_types.h"
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
 #include "quant/base/names.h"
@@ -20,15 +18,15 @@ namespace {
 // Video positions can run past the text's, so multimodal tables are this many times as long.
 constexpr int64_t kMultimodalTableFactor = 4;
 
-std::string_view RopeType(const JsonNode& rope, Settings& settings) {
-  return settings.Take(
+std::string_view RopeType(const JsonNode& rope, recipe::Scope& scope) {
+  return scope.reading().Take(
       rope[rope["rope_type"].present() ? "rope_type" : "type"].StringOr("default"));
 }
 
 // The rope parameters that scale. A config has one set, or one for each kind of layer.
-JsonNode ScaledRope(Settings& settings) {
-  JsonNode rope = settings.Find("rope_parameters");
-  for (const auto& [kind, nested] : settings.Members(rope)) {
+JsonNode ScaledRope(recipe::Scope& scope) {
+  JsonNode rope = scope.Find("rope_parameters");
+  for (const auto& [kind, nested] : scope.reading().Members(rope)) {
     if (nested["factor"].present()) return nested;
   }
   return rope;
@@ -36,72 +34,68 @@ JsonNode ScaledRope(Settings& settings) {
 
 bool IsLongRope(std::string_view type) { return type == "longrope" || type == "su"; }
 
-int64_t OriginalPositions(const JsonNode& rope, int64_t positions, Settings& settings) {
-  const int64_t at_top =
-      settings.OptionalSize("original_max_position_embeddings", kMaxDeclaredContext)
-          .value_or(positions);
-  return settings.Take(
+int64_t OriginalPositions(const JsonNode& rope, int64_t positions, recipe::Scope& scope) {
+  const int64_t at_top = scope.OptionalSize("original_max_position_embeddings", kMaxDeclaredContext)
+                             .value_or(positions);
+  return scope.reading().Take(
       rope["original_max_position_embeddings"].IntOr(at_top, 1, kMaxDeclaredContext));
 }
 
 // Under llama3 and LongRoPE scaling, max_position_embeddings is the scaled length already.
-int64_t Scale(int64_t positions, const JsonNode& rope, Settings& settings) {
-  const std::string_view type = RopeType(rope, settings);
+int64_t Scale(int64_t positions, const JsonNode& rope, recipe::Scope& scope) {
+  const std::string_view type = RopeType(rope, scope);
   if (type == "llama3" || IsLongRope(type) || !rope["factor"].present()) return positions;
-  if (type == "yarn") positions = OriginalPositions(rope, positions, settings);
-  const double scaled = settings.Take(rope["factor"].Double()) * static_cast<double>(positions);
+  if (type == "yarn") positions = OriginalPositions(rope, positions, scope);
+  const double scaled =
+      scope.reading().Take(rope["factor"].Double()) * static_cast<double>(positions);
   if (scaled >= 1 && scaled <= static_cast<double>(kMaxDeclaredContext))
     return static_cast<int64_t>(scaled);
-  settings.Fail(rope["factor"].Error(
+  scope.reading().Fail(rope["factor"].Error(
       absl::StrCat("it must give a context from 1 to ", kMaxDeclaredContext, " tokens")));
   return positions;
 }
 
-int64_t RotaryWidth(const HeadAttentionSpec& spec, LayerType type, Settings& settings) {
-  if (const std::optional<int64_t> given = settings.OptionalSize("rotary_dim")) return *given;
-  JsonNode rope = settings.Find("rope_parameters");
+int64_t RotaryWidth(const AttentionGeometry& attention, LayerType type, recipe::Scope& scope) {
+  // Latent and compressed attention rotate only a part that is set aside for it.
+  if (attention.is_latent()) return attention.rope_width;
+  if (const std::optional<int64_t> given = scope.OptionalSize("rotary_dim")) return *given;
+  JsonNode rope = scope.Find("rope_parameters");
   if (rope[NameOf(kLayerTypes, type)].present()) rope = rope[NameOf(kLayerTypes, type)];
-  if (RopeType(rope, settings) == "proportional") return spec.head_dim;  // Padded with zeros.
+  if (RopeType(rope, scope) == "proportional") return attention.key_width;  // Padded with zeros.
   JsonNode factor = rope["partial_rotary_factor"];
-  if (!factor.present()) factor = settings.Find("partial_rotary_factor");
-  const double share = settings.Take(factor.DoubleOr(1));
+  if (!factor.present()) factor = scope.Find("partial_rotary_factor");
+  const double share = scope.reading().Take(factor.DoubleOr(1));
   if (share >= 0 && share <= 1)
-    return static_cast<int64_t>(share * static_cast<double>(spec.head_dim));
-  settings.Fail(factor.Error("expected a number from 0 to 1"));
+    return static_cast<int64_t>(share * static_cast<double>(attention.key_width));
+  scope.reading().Fail(factor.Error("expected a number from 0 to 1"));
   return 0;
-}
-
-// Latent and compressed attention rotate only a part that is set aside for it.
-int64_t RotaryWidth(const auto& spec, LayerType /*type*/, Settings& /*settings*/) {
-  return spec.rope_dim;
 }
 
 }  // namespace
 
-std::optional<int64_t> ReadMaxContext(Settings& settings) {
-  std::optional<int64_t> positions = settings.OptionalSize("model_max_length", kMaxDeclaredContext);
-  if (!positions) positions = settings.OptionalSize("max_position_embeddings", kMaxDeclaredContext);
-  if (!positions || settings.Flag("context_is_scaled")) return positions;
-  return Scale(*positions, ScaledRope(settings), settings);
+std::optional<int64_t> ReadMaxContext(recipe::Scope& scope) {
+  std::optional<int64_t> positions = scope.OptionalSize("model_max_length", kMaxDeclaredContext);
+  if (!positions) positions = scope.OptionalSize("max_position_embeddings", kMaxDeclaredContext);
+  if (!positions || scope.Holds("context_is_scaled")) return positions;
+  return Scale(*positions, ScaledRope(scope), scope);
 }
 
-std::optional<LayerRotary> ReadRotary(LayerType type, const LayerSpec& layer, Settings& settings) {
+std::optional<LayerRotary> ReadRotary(LayerType type, const AttentionGeometry& attention,
+                                      recipe::Scope& scope) {
   const std::optional<int64_t> declared =
-      settings.OptionalSize("max_position_embeddings", kMaxDeclaredContext);
-  if (!layer.attention || !declared || type == LayerType::kCross || !settings.Flag("rotary")) {
+      scope.OptionalSize("max_position_embeddings", kMaxDeclaredContext);
+  if (!declared || type == LayerType::kCross || !scope.Holds("rotary")) {
     return std::nullopt;
   }
-  const int64_t width = std::visit(
-      [&](const auto& spec) { return RotaryWidth(spec, type, settings); }, *layer.attention);
+  const int64_t width = RotaryWidth(attention, type, scope);
   if (width == 0) return std::nullopt;
-  if (type == LayerType::kSliding && settings.Flag("local_rotary")) {
+  if (type == LayerType::kSliding && scope.Holds("local_rotary")) {
     return LayerRotary{.table = {.positions = *declared, .width = width}, .local = true};
   }
-  const JsonNode rope = ScaledRope(settings);
-  int64_t positions = Scale(*declared, rope, settings);
+  const JsonNode rope = ScaledRope(scope);
+  int64_t positions = Scale(*declared, rope, scope);
   // LongRoPE keeps a table for short contexts beside the one for long contexts.
-  if (IsLongRope(RopeType(rope, settings)))
-    positions += OriginalPositions(rope, positions, settings);
+  if (IsLongRope(RopeType(rope, scope))) positions += OriginalPositions(rope, positions, scope);
   if (rope["mrope_section"].present()) positions *= kMultimodalTableFactor;
   return LayerRotary{.table = {.positions = positions, .width = width}};
 }

@@ -1,5 +1,5 @@
 // How far a model's positions reach, and the rotary tables that an engine builds for them. The
-// rules are those of vLLM's `_get_and_verify_max_len` and `get_rope`. Errors go to `settings`.
+// rules are those of vLLM's `_get_and_verify_max_len` and `get_rope`.
 
 #ifndef BLOCKFIT_PLANNER_SPEC_POSITIONS_H_
 #define BLOCKFIT_PLANNER_SPEC_POSITIONS_H_
@@ -8,13 +8,12 @@
 #include <optional>
 
 #include "planner/inventory/inventory.h"
-#include "planner/spec/layer_spec.h"
-#include "planner/spec/schedule.h"
-#include "planner/spec/settings.h"
+#include "planner/recipe/scope.h"
+#include "planner/spec/layer_types.h"
 
 namespace blockfit {
 
-std::optional<int64_t> ReadMaxContext(Settings& settings);
+std::optional<int64_t> ReadMaxContext(recipe::Scope& scope);
 
 struct LayerRotary {
   RotaryTable table;
@@ -23,7 +22,8 @@ struct LayerRotary {
   bool operator==(const LayerRotary&) const = default;
 };
 
-std::optional<LayerRotary> ReadRotary(LayerType type, const LayerSpec& layer, Settings& settings);
+std::optional<LayerRotary> ReadRotary(LayerType type, const AttentionGeometry& attention,
+                                      recipe::Scope& scope);
 
 }  // namespace blockfit
 

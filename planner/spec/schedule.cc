@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <ranges>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,7 +12,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "planner/spec/settings.h"
+#include "planner/recipe/recipe.h"
+#include "planner/recipe/scope.h"
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
 #include "quant/base/names.h"
@@ -24,26 +25,27 @@ constexpr size_t kMostLabels = kMaxBlocks + 1;  // Enough to tell that a list is
 
 // A config's labels, one for each layer. It may spell them as a list, as a string with a letter
 // for each, or as runs: [[["global", "local"], 12]].
-std::vector<std::string> ReadLabels(const JsonNode& list, Settings& settings) {
+std::vector<std::string> ReadLabels(const JsonNode& list, recipe::Scope& scope) {
   std::vector<std::string> labels;
   if (list.is_string()) {
     for (const char letter : list.String()->substr(0, kMostLabels)) labels.emplace_back(1, letter);
     return labels;
   }
-  if (!list.is_array()) settings.Fail(list.Error("expected a list with an item for each layer"));
+  if (!list.is_array())
+    scope.reading().Fail(list.Error("expected a list with an item for each layer"));
   const auto append = [&](const JsonNode& label) {
-    labels.push_back(settings.Take(label.Text()).substr(0, 64));
+    labels.push_back(scope.reading().Take(label.Text()).substr(0, 64));
   };
-  for (size_t i = 0; i < std::min(list.size(), kMostLabels) && settings.status().ok(); ++i) {
+  for (size_t i = 0; i < std::min(list.size(), kMostLabels) && scope.reading().ok(); ++i) {
     const JsonNode item = list[i];
     if (!item.is_array()) {
       append(item);
       continue;
     }
     const JsonNode run = item[size_t{0}];
-    const int64_t repeats = settings.Take(item[1].Int(0, kMaxBlocks));
+    const int64_t repeats = scope.reading().Take(item[1].Int(0, kMaxBlocks));
     const size_t length = run.size() * static_cast<size_t>(repeats);
-    for (size_t k = 0; k < length && labels.size() < kMostLabels && settings.status().ok(); ++k) {
+    for (size_t k = 0; k < length && labels.size() < kMostLabels && scope.reading().ok(); ++k) {
       append(run[k % run.size()]);
     }
   }
@@ -54,16 +56,20 @@ std::vector<std::string> ReadLabels(const JsonNode& list, Settings& settings) {
 template <typename Type>
 class RuleRunner {
  public:
-  RuleRunner(std::span<const Named<Type>> names, int64_t layers, Settings& settings)
-      : names_(names), types_(static_cast<size_t>(layers), names[0].value), settings_(settings) {}
+  RuleRunner(std::span<const Named<Type>> names, int64_t layers, recipe::Scope& scope)
+      : names_(names),
+        types_(static_cast<size_t>(layers), names[0].value),
+        scope_(scope),
+        reading_(scope.reading()) {}
 
   std::vector<Type> Run(std::string_view schedule) && {
-    for (const JsonNode& entry : std::views::reverse(settings_.entries())) {
-      const JsonNode rules = entry["schedule"][schedule];
-      if (!rules.present()) continue;
-      for (const JsonNode& rule : settings_.Items(rules)) Apply(rule);
-      break;
+    JsonNode last;
+    for (const recipe::Section* section : scope_.sections()) {
+      for (const auto& [name, rules] : section->schedules) {
+        if (name == schedule && rules.present()) last = rules;
+      }
     }
+    for (const JsonNode& rule : reading_.Items(last)) Apply(rule);
     return std::move(types_);
   }
 
@@ -72,26 +78,29 @@ class RuleRunner {
 
   // A rule's field is a value, or the name of the setting that holds it.
   JsonNode Operand(const JsonNode& field) const {
-    return field.is_string() ? settings_.Find(*field.String()) : field;
+    return field.is_string() ? scope_.Find(*field.String()) : field;
   }
 
   int64_t Number(const JsonNode& field, int64_t fallback, int64_t least) {
-    return settings_.Take(Operand(field).IntOr(fallback, least, kMaxDimension), least);
+    if (const auto computed = field.is_string() ? scope_.Computed(*field.String()) : std::nullopt) {
+      return std::clamp(*computed, least, kMaxDimension);
+    }
+    return reading_.Take(Operand(field).IntOr(fallback, least, kMaxDimension), least);
   }
 
   Type Parse(std::string_view label, const JsonNode& place) {
     const absl::StatusOr<Type> type = ParseName(names_, "layer type", label);
-    if (!type.ok()) settings_.Fail(place.Locate(type.status()));
+    if (!type.ok()) reading_.Fail(place.Locate(type.status()));
     return type.value_or(names_[0].value);
   }
 
   void Apply(const JsonNode& rule) {
-    if (rule["if"].present() && !settings_.Holds(settings_.Take(rule["if"].String()))) return;
+    if (rule["if"].present() && !scope_.Holds(reading_.Take(rule["if"].String()))) return;
     if (rule["list"].present()) {
       ApplyList(rule);
       return;
     }
-    const Type type = Parse(settings_.Take(rule["type"].String()), rule["type"]);
+    const Type type = Parse(reading_.Take(rule["type"].String()), rule["type"]);
     if (rule["at"].present()) {
       ApplyAt(rule, type);
     } else {
@@ -102,17 +111,16 @@ class RuleRunner {
   void ApplyList(const JsonNode& rule) {
     const JsonNode list = Operand(rule["list"]);
     if (!list.present()) return;
-    const std::vector<std::string> labels = ReadLabels(list, settings_);
-    const bool loose = settings_.Take(rule["may_be_longer"].BoolOr(false));
+    const std::vector<std::string> labels = ReadLabels(list, scope_);
+    const bool loose = reading_.Take(rule["may_be_longer"].BoolOr(false));
     if (labels.empty() && loose) return;
     if (labels.size() < types_.size() || (labels.size() > types_.size() && !loose)) {
-      settings_.Fail(
-          list.Error(absl::StrCat("expected an item for each of ", layers(), " layers")));
+      reading_.Fail(list.Error(absl::StrCat("expected an item for each of ", layers(), " layers")));
       return;
     }
     const JsonNode meanings = rule["labels"];
-    for (size_t i = 0; i < types_.size() && settings_.status().ok(); ++i) {
-      types_[i] = Parse(settings_.Take(meanings[labels[i]].StringOr(labels[i])), list);
+    for (size_t i = 0; i < types_.size() && reading_.ok(); ++i) {
+      types_[i] = Parse(reading_.Take(meanings[labels[i]].StringOr(labels[i])), list);
     }
   }
 
@@ -120,9 +128,9 @@ class RuleRunner {
     const int64_t first = Number(rule["first_index"], 0, 0);
     // A family may count back from the last layer. A config may list layers that it lacks.
     const bool literal = rule["at"].is_array();
-    for (const JsonNode& item : settings_.Items(Operand(rule["at"]))) {
-      int64_t index = settings_.Take(item.Int(-kMaxDimension, kMaxDimension)) - first;
-      if (!settings_.status().ok()) return;
+    for (const JsonNode& item : reading_.Items(Operand(rule["at"]))) {
+      int64_t index = reading_.Take(item.Int(-kMaxDimension, kMaxDimension)) - first;
+      if (!reading_.ok()) return;
       if (index < 0 && literal) index += layers();
       if (index >= 0 && index < layers()) types_[static_cast<size_t>(index)] = type;
     }
@@ -134,33 +142,33 @@ class RuleRunner {
     const int64_t every = Number(rule["every"], 1, 1);
     const int64_t offset = Number(rule["offset"], every - 1, 0);
     if (offset >= every) {
-      settings_.Fail(Operand(rule["offset"]).Error(absl::StrCat("expected less than ", every)));
+      reading_.Fail(Operand(rule["offset"]).Error(absl::StrCat("expected less than ", every)));
     }
     for (int64_t i = from + offset; i < below; i += every) types_[static_cast<size_t>(i)] = type;
   }
 
   std::span<const Named<Type>> names_;
   std::vector<Type> types_;
-  Settings& settings_;
+  recipe::Scope& scope_;
+  recipe::Reading& reading_;
 };
 
-int64_t CountLayers(Settings& settings) {
-  if (!settings.Flag("layer_types_set_depth"))
-    return settings.Size("num_hidden_layers", kMaxBlocks);
-  settings.NoteIfDefaulted("layer_types");
-  const int64_t layers = std::ssize(ReadLabels(settings.Find("layer_types"), settings));
+int64_t CountLayers(recipe::Scope& scope) {
+  if (!scope.Holds("layer_types_set_depth")) return scope.Size("num_hidden_layers", kMaxBlocks);
+  scope.NoteIfDefaulted("layer_types");
+  const int64_t layers = std::ssize(ReadLabels(scope.Find("layer_types"), scope));
   if (layers >= 1 && layers <= kMaxBlocks) return layers;
-  settings.Reject("layer_types", absl::StrCat("expected from 1 to ", kMaxBlocks, " layers"));
+  scope.Reject("layer_types", absl::StrCat("expected from 1 to ", kMaxBlocks, " layers"));
   return 1;
 }
 
 }  // namespace
 
-std::vector<ScheduledLayer> ReadSchedule(Settings& settings) {
-  const int64_t layers = CountLayers(settings);
-  const auto types = RuleRunner<LayerType>(kLayerTypes, layers, settings).Run("layer");
-  const auto mlps = RuleRunner<MlpType>(kMlpTypes, layers, settings).Run("mlp");
-  const auto indexers = RuleRunner<IndexerType>(kIndexerTypes, layers, settings).Run("indexer");
+std::vector<ScheduledLayer> ReadSchedule(recipe::Scope& scope) {
+  const int64_t layers = CountLayers(scope);
+  const auto types = RuleRunner<LayerType>(kLayerTypes, layers, scope).Run("layer");
+  const auto mlps = RuleRunner<MlpType>(kMlpTypes, layers, scope).Run("mlp");
+  const auto indexers = RuleRunner<IndexerType>(kIndexerTypes, layers, scope).Run("indexer");
   std::vector<ScheduledLayer> schedule;
   schedule.reserve(types.size());
   for (size_t i = 0; i < types.size(); ++i) {

@@ -5,8 +5,8 @@
 
 #include <vector>
 
+#include "planner/recipe/scope.h"
 #include "planner/spec/layer_types.h"
-#include "planner/spec/settings.h"
 
 namespace blockfit {
 
@@ -16,8 +16,8 @@ struct ScheduledLayer {
   IndexerType indexer = IndexerType::kOwn;
 };
 
-// One item for each layer. Errors go to `settings`.
-std::vector<ScheduledLayer> ReadSchedule(Settings& settings);
+// One item for each layer.
+std::vector<ScheduledLayer> ReadSchedule(recipe::Scope& scope);
 
 }  // namespace blockfit
 

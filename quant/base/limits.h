@@ -53,9 +53,13 @@ inline constexpr int64_t kMaxPatternSteps = 30'000'000;
 // One pattern of such a list, and how many regular expressions and wildcards the list may hold.
 inline constexpr int64_t kMaxPatternBytes = 4096;
 inline constexpr int64_t kMaxScannedPatterns = 4096;
-// A family's towers, and the modules, tensors or operands that one of them may go through.
+// A family's towers; the distinct tensors of one block or tower; the modules and terms of one
+// recipe; the steps in running a model's recipes; and the text of a formula, whose parser recurses.
 inline constexpr int64_t kMaxTowers = 8;
-inline constexpr int64_t kMaxTowerSteps = 20'000;
+inline constexpr int64_t kMaxRecipeTensors = 20'000;
+inline constexpr int64_t kMaxRecipeItems = 50'000;
+inline constexpr int64_t kMaxRecipeSteps = 5'000'000;
+inline constexpr int64_t kMaxFormulaBytes = 512;
 // Steps in the amax history of an FP8 tensor. TransformerEngine keeps 1,024.
 inline constexpr int64_t kMaxAmaxHistory = 1 << 20;
 

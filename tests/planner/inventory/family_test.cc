@@ -5,10 +5,10 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "configs/families/families.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "planner/inventory/inventory.h"
+#include "planner/recipe/recipe.h"
 #include "planner/spec/family_check.h"
 #include "quant/base/embedded_file.h"
 #include "quant/base/json.h"
@@ -33,13 +33,13 @@ absl::Status AddMine(FamilyCatalog& catalog, std::string_view members) {
 }
 
 TEST(FamilyTest, BuiltInOnesPassTheChecksOfAUsersFile) {
-  for (const EmbeddedFile& file : BuiltInFamilies()) {
+  for (const EmbeddedFile& file : BuiltInFiles(recipe::RecipeKind::kFamily)) {
     ASSERT_OK_AND_ASSIGN(const JsonDocument entry,
                          JsonDocument::Parse(file.text, std::string(file.name)));
     EXPECT_THAT(entry.root()["model_type"].String(), IsOkAndHolds(file.name));
     if (file.name == "decoder") {
-      EXPECT_OK(CheckFamilyEntry(entry.root()));
-      EXPECT_OK(CheckFamilySettings({.entries = {entry}}));
+      ASSERT_OK_AND_ASSIGN(const auto root, FindBuiltIn(recipe::RecipeKind::kFamily, file.name));
+      EXPECT_OK(CheckFamily({.recipes = {root}}));
     } else {
       EXPECT_OK(FamilyCatalog().Add(entry));
     }
@@ -123,6 +123,12 @@ TEST(FamilyTest, AMisspeltKeyIsAnErrorAnywhere) {
       {R"("tensors": {"gain": {"shape": ["hiden_size"]}})", "hiden_size"},
       {R"("tensors": {"gain": {"shap": [1]}})", "shap"},
       {R"("text": {"famly": "llama"})", "famly"},
+      {R"("names": {"self_attn.gate_proj": "g"})", "self_attn.gate_proj"},
+      {R"("sizes": {"head_dimm": "2 * hidden_size"})", "head_dimm"},
+      {R"("sizes": {"head_dim": "2 * hiden_size"})", "hiden_size"},
+      {R"("extend": {"atention": []})", "attention"},
+      {R"("extend": {"block": [{"norm": "n", "shap": [1]}]})", "shape"},
+      {R"("extend": {"block": [{"cache": {"kv_head": 1}}]})", "kv_heads"},
       {R"("traits": {"sliding_pol": true})", "sliding_pool"},
       {R"("loader": {"renam": []})", "rename"},
       {R"("loader": {"auto_class": "a; b"})", "auto_class"},
