@@ -75,6 +75,10 @@ class Server:
         pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[0]
         return int(pages) * resource.getpagesize()
 
+    def processor_seconds(self):
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def busy_threads(self):
         tasks = Path(f"/proc/{self.process.pid}/task").glob("*/stat")
         return sum(task.read_text().rpartition(")")[2].split()[0] == "R" for task in tasks)
@@ -99,8 +103,8 @@ class FaultsTest(unittest.TestCase):
         server.process.terminate()
         self.assertEqual(server.process.wait(PATIENCE), 0)
 
-    def wait_until(self, condition, seconds=PATIENCE):
-        end = time.monotonic() + seconds
+    def wait_until(self, condition):
+        end = time.monotonic() + PATIENCE
         while not condition():
             self.assertLess(time.monotonic(), end)
             time.sleep(0.02)
@@ -156,9 +160,12 @@ class FaultsTest(unittest.TestCase):
         server = self.start()
         self.assertEqual(server.fetch("/v1/size", {"model": AWKWARD_MODEL})[0], 200)
         clients = self.send_many(server, 16, "/v1/plan", SLOW_PLAN)
-        self.assertEqual(server.fetch("/healthz")[0], 200)
-        answered = select.select([client.sock for client in clients], [], [], 0)[0]
-        self.assertLess(len(answered), len(clients) / 2)
+        sockets, checks = [client.sock for client in clients], 0
+        while len(select.select(sockets, [], [], 0)[0]) < len(sockets):
+            self.assertEqual(server.fetch("/healthz")[0], 200)
+            checks += 1
+        # If a plan held the connections' thread, at most one check would pass between two plans.
+        self.assertGreater(checks, len(clients) + 1)
         # The attempt that was given up leaves no trace in the answer.
         self.assertEqual(
             clients[0].getresponse().read(),
@@ -182,14 +189,9 @@ class FaultsTest(unittest.TestCase):
 
     def assert_work_ends_at_once(self, server):
         """Counts the processor's time, which a busy machine does not stretch."""
-
-        def seconds():
-            fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-            return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-        start = seconds()
+        start = server.processor_seconds()
         self.wait_until(lambda: server.busy_threads() == 0)
-        self.assertLess(seconds() - start, 3)
+        self.assertLess(server.processor_seconds() - start, 3)
         self.assert_stops_cleanly(server)
 
     def test_a_client_that_has_only_stopped_sending_gets_its_answer(self):
