@@ -33,7 +33,7 @@ namespace blockfit {
 namespace {
 
 using Code = absl::StatusCode;
-using Outcome = HttpResponse::Outcome;
+using Outcome = GetResponse::Outcome;
 
 constexpr int kMaxRedirects = 10;
 constexpr int kMaxRetries = 2;
@@ -58,7 +58,7 @@ std::string_view Host(const HubSettings& settings, std::string_view url) {
   return origin.substr(origin.find_last_of("/@") + 1);
 }
 
-std::string_view Header(const HttpResponse& response, std::string_view name) {
+std::string_view Header(const GetResponse& response, std::string_view name) {
   const auto header = response.headers.find(name);
   return header == response.headers.end() ? std::string_view() : header->second;
 }
@@ -76,7 +76,7 @@ std::optional<int64_t> NumberAfter(std::string_view text, std::string_view marke
 }
 
 // The Hub sends `RateLimit: "resolvers";r=0;t=55`; its mirrors send Retry-After.
-std::optional<int64_t> SecondsToWait(const HttpResponse& response) {
+std::optional<int64_t> SecondsToWait(const GetResponse& response) {
   const std::string limit = absl::StrReplaceAll(Header(response, "ratelimit"), {{" ", ""}});
   if (NumberAfter(limit, ";r=") == 0) return NumberAfter(limit, ";t=");
   return NumberAfter(Header(response, "retry-after"), "");
@@ -87,12 +87,11 @@ std::string Quote(const HubSettings& settings, std::string_view text) {
   return Printable(WithoutSecrets(absl::StrReplaceAll(text, {{settings.token, "***"}})));
 }
 
-absl::StatusOr<HttpResponse> GetWithRetries(const HubSettings& settings,
-                                            const HttpRequest& request) {
+absl::StatusOr<GetResponse> GetWithRetries(const HubSettings& settings, const GetRequest& request) {
   ASSIGN_OR_RETURN(void* const get, LoadPlugin(kHttpPlugin, kHttpGetSymbol));
   for (int retry = 0;; ++retry) {
     RETURN_IF_ERROR(CheckCancelled());
-    HttpResponse response;
+    GetResponse response;
     reinterpret_cast<HttpGet*>(get)(request, response);
     if (response.outcome == Outcome::kTimedOut) {
       return Error(Code::kDeadlineExceeded,
@@ -111,7 +110,7 @@ absl::StatusOr<HttpResponse> GetWithRetries(const HubSettings& settings,
 }
 
 // As huggingface_hub's hf_raise_for_status tells the cases apart.
-absl::Status Refusal(const HubSettings& settings, const HttpResponse& response) {
+absl::Status Refusal(const HubSettings& settings, const GetResponse& response) {
   const std::string_view code = Header(response, "x-error-code");
   const std::string_view message = Header(response, "x-error-message");
   const bool anonymous = settings.token.empty();
@@ -144,8 +143,8 @@ absl::Status Refusal(const HubSettings& settings, const HttpResponse& response) 
 }
 
 // Follows redirects. None if the file does not exist.
-absl::StatusOr<std::optional<HttpResponse>> Fetch(const HubSettings& settings,
-                                                  std::string_view path, HttpRequest request) {
+absl::StatusOr<std::optional<GetResponse>> Fetch(const HubSettings& settings, std::string_view path,
+                                                 GetRequest request) {
   request.url = absl::StrCat(settings.endpoint, path);
   request.timeout_seconds = settings.timeout_seconds;
   request.headers.push_back(absl::StrCat("User-Agent: blockfit/", kVersion));
@@ -155,7 +154,7 @@ absl::StatusOr<std::optional<HttpResponse>> Fetch(const HubSettings& settings,
 
   bool on_hub = true;
   for (int hop = 0; hop <= kMaxRedirects; ++hop) {
-    ASSIGN_OR_RETURN(HttpResponse response, GetWithRetries(settings, request));
+    ASSIGN_OR_RETURN(GetResponse response, GetWithRetries(settings, request));
     // 416 says that a range starts past the end, as any does in an empty file.
     if (response.status == 200 || response.status == 206 || response.status == 416) return response;
     if (response.redirect.empty()) {
@@ -185,7 +184,7 @@ absl::StatusOr<std::optional<HubBytes>> HubGetRange(const HubSettings& settings,
                                                     int64_t length) {
   // A server that ignores the range sends the file from its start, and is cut off after the range.
   ASSIGN_OR_RETURN(
-      std::optional<HttpResponse> response,
+      std::optional<GetResponse> response,
       Fetch(settings, path,
             {.headers = {fmt::format("Range: bytes={}-{}", offset, offset + length - 1)},
              .max_body_bytes = offset + length}));
@@ -211,7 +210,7 @@ absl::StatusOr<std::optional<HubBytes>> HubGetRange(const HubSettings& settings,
 
 absl::StatusOr<std::optional<std::string>> HubGet(const HubSettings& settings,
                                                   std::string_view path, int64_t limit) {
-  ASSIGN_OR_RETURN(std::optional<HttpResponse> response,
+  ASSIGN_OR_RETURN(std::optional<GetResponse> response,
                    Fetch(settings, path, {.max_body_bytes = limit}));
   if (!response) return std::nullopt;
   if (response->status != 200) return Refusal(settings, *response);

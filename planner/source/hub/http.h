@@ -12,7 +12,7 @@
 
 namespace blockfit {
 
-struct HttpRequest {
+struct GetRequest {
   std::string url;
   std::vector<std::string> headers;  // "Name: value".
   int64_t timeout_seconds = 10;      // To connect, and for any stall.
@@ -20,7 +20,7 @@ struct HttpRequest {
   int64_t max_body_bytes = 0;
 };
 
-struct HttpResponse {
+struct GetResponse {
   enum class Outcome : uint8_t { kComplete, kStoppedEarly, kTimedOut, kFailed };
 
   Outcome outcome = Outcome::kFailed;
@@ -33,7 +33,7 @@ struct HttpResponse {
 
 // One GET. Safe to call from several threads. Honours the proxy variables, and trusts the system's
 // certificate authorities.
-using HttpGet = void(const HttpRequest& request, HttpResponse& response);
+using HttpGet = void(const GetRequest& request, GetResponse& response);
 
 inline constexpr const char* kHttpPlugin = "planner/source/hub/libblockfit_http.so";
 inline constexpr const char* kHttpGetSymbol = "blockfit_http_get";

@@ -21,7 +21,7 @@
 namespace blockfit {
 namespace {
 
-using Outcome = HttpResponse::Outcome;
+using Outcome = GetResponse::Outcome;
 
 const char* FirstSet(std::initializer_list<const char*> variables) {
   for (const char* variable : variables) {
@@ -48,8 +48,8 @@ const char* CertificateBundle() {
 }
 
 struct Transfer {
-  const HttpRequest* request;
-  HttpResponse* response;
+  const GetRequest* request;
+  GetResponse* response;
   bool stopped_early = false;
 };
 
@@ -64,7 +64,7 @@ size_t OnBody(char* data, size_t /*one*/, size_t size, void* context) {
 
 // NOLINTBEGIN(google-runtime-int): libcurl's numbers are `long`.
 CURLcode Configure(CURL* curl, const curl_slist* headers, Transfer& transfer, char* error) {
-  const HttpRequest& request = *transfer.request;
+  const GetRequest& request = *transfer.request;
   CURLcode result = CURLE_OK;
   const auto set = [&](CURLoption option, auto value) {
     if (result == CURLE_OK) result = curl_easy_setopt(curl, option, value);
@@ -89,7 +89,7 @@ CURLcode Configure(CURL* curl, const curl_slist* headers, Transfer& transfer, ch
   return result;
 }
 
-void Collect(CURL* curl, HttpResponse& response) {
+void Collect(CURL* curl, GetResponse& response) {
   long status = 0;
   const char* redirect = nullptr;
   if (curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status) == CURLE_OK) {
@@ -106,7 +106,7 @@ void Collect(CURL* curl, HttpResponse& response) {
 }
 // NOLINTEND(google-runtime-int)
 
-void Get(const HttpRequest& request, HttpResponse& response) {
+void Get(const GetRequest& request, GetResponse& response) {
   // A thread keeps its handle, and with it its connections.
   thread_local const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> kCurl(curl_easy_init(),
                                                                                curl_easy_cleanup);
@@ -136,8 +136,8 @@ void Get(const HttpRequest& request, HttpResponse& response) {
 }  // namespace blockfit
 
 // NOLINTNEXTLINE(readability-identifier-naming)
-BLOCKFIT_EXPORT void blockfit_http_get(const blockfit::HttpRequest& request,
-                                       blockfit::HttpResponse& response) {
+BLOCKFIT_EXPORT void blockfit_http_get(const blockfit::GetRequest& request,
+                                       blockfit::GetResponse& response) {
   blockfit::Get(request, response);
 }
 static_assert(std::is_same_v<decltype(blockfit_http_get), blockfit::HttpGet>);
