@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "boost/json.hpp"
 #include "planner/hardware/catalogue.h"
@@ -82,11 +83,29 @@ object RequestSchema(const Question& question, const object& types) {
   return schema;
 }
 
+// In results.json, every member is required unless it is marked "x-optional".
+void RequireMembers(object& schema) {
+  schema["type"] = "object";
+  if (boost::json::value* forms = schema.if_contains("anyOf")) {
+    for (boost::json::value& form : forms->as_array()) RequireMembers(form.as_object());
+  }
+  if (const boost::json::value* members = schema.if_contains("properties")) {
+    array required;
+    for (const auto& [name, member] : members->as_object()) {
+      if (!member.as_object().contains("x-optional")) required.emplace_back(name);
+    }
+    schema["required"] = std::move(required);
+  }
+}
+
 }  // namespace
 
 std::string OpenApiDocument(std::span<const Question> questions, bool needs_token) {
   const object parts = boost::json::parse(OpenApiParts().front().text).as_object();
   boost::json::value document = parts.at("document");
+  object results = boost::json::parse(OpenApiParts().back().text).as_object();
+  for (auto& result : results) RequireMembers(result.value().as_object());
+  document.set_at_pointer("/components/schemas", results);
   document.set_at_pointer("/info/version", kVersion);
   if (needs_token) document.set_at_pointer("/security/0/bearer", array());
   for (const Question& question : questions) {
@@ -97,12 +116,15 @@ std::string OpenApiDocument(std::span<const Question> questions, bool needs_toke
     operation.set_at_pointer("/summary", info.summary);
     operation.set_at_pointer("/requestBody/content/application~1json/schema",
                              RequestSchema(question, parts.at("types").as_object()));
-    if (const boost::json::value* known =
-            parts.at("questions").as_object().if_contains(info.name)) {
-      operation.set_at_pointer("/requestBody/content/application~1json/example",
-                               known->at("example"));
-      operation.set_at_pointer("/responses/200/content/application~1json/schema",
-                               known->at("answer"));
+    if (const boost::json::value* example =
+            parts.at("examples").as_object().if_contains(info.name)) {
+      operation.set_at_pointer("/requestBody/content/application~1json/example", *example);
+    }
+    std::string result = absl::StrCat(info.name, "Result");
+    result.front() = absl::ascii_toupper(result.front());
+    if (results.contains(result)) {
+      operation.set_at_pointer("/responses/200/content/application~1json/schema/$ref",
+                               absl::StrCat("#/components/schemas/", result));
     }
     document.set_at_pointer(absl::StrCat("/paths/~1v1~1", info.name, "/post"), operation);
   }

@@ -79,7 +79,7 @@ def check_type(value, hint, where):
         assert type(value) is hint, where
         hints = typing.get_type_hints(hint)
         for name in value.to_dict():
-            assert name in hints, f"add {name} to {hint.__name__} in results.py"
+            assert name in hints, f"add {name} to {hint.__name__} in tools/api/results.json"
             check_type(getattr(value, name), hints[name], f"{hint.__name__}.{name}")
     else:
         assert type(value) is hint or (hint is float and type(value) is int), f"{where}: {value!r}"

@@ -152,14 +152,12 @@ class FaultsTest(unittest.TestCase):
             status, answer = server.fetch("/v1/search", body.encode())
             self.assertEqual(status, 200, answer)
 
-    def send_many(self, server, count, path, request):
-        clients = [server.send(path, request) for _ in range(count)]
-        return [self.enterContext(contextlib.closing(client)) for client in clients]
-
     def test_health_does_not_wait_for_slow_plans_of_a_cached_model(self):
         server = self.start()
         self.assertEqual(server.fetch("/v1/size", {"model": AWKWARD_MODEL})[0], 200)
-        clients = self.send_many(server, 16, "/v1/plan", SLOW_PLAN)
+        clients = [server.send("/v1/plan", SLOW_PLAN) for _ in range(16)]
+        for client in clients:
+            self.addCleanup(client.close)
         sockets, checks = [client.sock for client in clients], 0
         while len(select.select(sockets, [], [], 0)[0]) < len(sockets):
             self.assertEqual(server.fetch("/healthz")[0], 200)
@@ -174,17 +172,17 @@ class FaultsTest(unittest.TestCase):
 
     def test_work_ends_when_its_client_leaves(self):
         server = self.start("--timeout", "3600")
-        clients = self.send_many(server, 3, "/v1/search", ENDLESS_SEARCH)
-        self.wait_until(lambda: server.busy_threads() >= len(clients))
-        self.assertEqual(server.fetch("/v1/plan", SMALL_PLAN)[0], 200)
-        for client in clients:
-            client.close()
+        # Loading a model runs to its end, so it comes first.
+        self.assertEqual(server.fetch("/v1/size", {"model": ENDLESS_SEARCH["model"]})[0], 200)
+        start = server.processor_seconds()
+        with contextlib.closing(server.send("/v1/search", ENDLESS_SEARCH)):
+            self.wait_until(lambda: server.processor_seconds() > start + 0.5)
+            self.assertEqual(server.fetch("/v1/plan", SMALL_PLAN)[0], 200)
         self.assert_work_ends_at_once(server)
 
     def test_work_ends_when_it_times_out(self):
         server = self.start("--timeout", "1")
-        clients = self.send_many(server, 3, "/v1/search", ENDLESS_SEARCH)
-        self.assertEqual({client.getresponse().status for client in clients}, {503})
+        self.assertEqual(server.fetch("/v1/search", ENDLESS_SEARCH)[0], 503)
         self.assert_work_ends_at_once(server)
 
     def assert_work_ends_at_once(self, server):

@@ -32,6 +32,52 @@ def requests_naming(path, api):
         yield "/v1/place", {"fleet": fleet}
 
 
+JSON_TYPES = {
+    "null": [type(None)],
+    "boolean": [bool],
+    "integer": [int],
+    "number": [int, float],
+    "string": [str],
+    "array": [list],
+    "object": [dict],
+}
+
+
+def faults(value, schema, schemas, where="answer"):
+    """How `value` departs from `schema`. Unlike in JSON Schema, an undeclared member is a fault."""
+
+    def flattened(part):
+        if "$ref" in part:
+            return flattened(schemas[part["$ref"].rpartition("/")[2]])
+        for base in map(flattened, part.get("allOf", [])):
+            part = part | {
+                "properties": base["properties"] | part.get("properties", {}),
+                "required": base["required"] + part.get("required", []),
+            }
+        return part
+
+    schema = flattened(schema)
+    if "anyOf" in schema:
+        return min((faults(value, form, schemas, where) for form in schema["anyOf"]), key=len)
+    names = schema.get("type", list(JSON_TYPES))
+    typed = any(type(value) in JSON_TYPES[name] for name in JSON_TYPES if name in names)
+    if not typed or value not in schema.get("enum", [value]):
+        return [f"{where} is {value!r}"]
+    found = []
+    if isinstance(value, list) and "items" in schema:
+        for item in value:
+            found += faults(item, schema["items"], schemas, f"{where}[]")
+    if isinstance(value, dict) and "type" in schema:
+        found += [f"{where} lacks {key}" for key in schema.get("required", []) if key not in value]
+        for key, member in value.items():
+            declared = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+            if declared is None:
+                found.append(f"{where}.{key} is not in tools/api/results.json")
+            else:
+                found += faults(member, declared, schemas, f"{where}.{key}")
+    return found
+
+
 class ServeTest(unittest.TestCase):
     def test_every_example_of_the_api_is_answered(self):
         with service() as fetch:
@@ -42,6 +88,38 @@ class ServeTest(unittest.TestCase):
                 self.assertEqual(status, 200, answer)
             for name in ("measure", "calibrate", "quantize", "offload"):
                 self.assertEqual(fetch(f"/v1/{name}", {})[0], 404)
+
+    def test_answers_conform_to_the_api(self):
+        llama, defaulted = {"model": "llama-3.1-8b"}, {"model": {"model_type": "llama"}}
+        fleet = {"version": 1, "nodes": NODES, "models": [defaulted, {"model": "deepseek-v3"}]}
+        requests = [
+            ("size", {"model": "deepseek-v3", "tensors": True}),
+            ("size", {"model": "gpt-oss-20b"}),
+            ("plan", {**llama, "gpu": "l4"}),
+            ("plan", {"model": "qwen3-next-80b-a3b", "gpu": "4xh100", "pp": 2, "engine": "sglang"}),
+            ("plan", {**llama, "gpu": "l4", "engine": "petals"}),
+            ("search", {**llama, "gpu": ["l4", "1x8GiB"], "context": 8192}),
+            ("search", {**defaulted, "gpu": "1x2GiB"}),
+            ("place", {**llama, "gpu": ["24GiB", "16GiB"]}),
+            ("place", {**llama, "gpu": "8GiB", "host_memory": "64GiB"}),
+            ("place", {**defaulted, "gpu": "2GiB", "host_memory": "2GiB"}),
+            ("place", {**defaulted, "gpu": "l4", "engine": "petals"}),
+            ("place", {**defaulted, "engine": "petals", "num_blocks": 4}),
+            ("place", {"fleet": fleet}),
+            ("list", {}),
+            ("list", {"topic": "gpus"}),
+        ]
+        with service() as fetch:
+            api = fetch("/openapi.json")[1]
+            schemas = api["components"]["schemas"]
+            for name, request in requests:
+                with self.subTest(name, request=request):
+                    status, answer = fetch(f"/v1/{name}", request)
+                    self.assertEqual(status, 200, answer)
+                    content = api["paths"][f"/v1/{name}"]["post"]["responses"]["200"]["content"]
+                    schema = content["application/json"]["schema"]
+                    self.assertEqual(faults(answer, schema, schemas), [])
+                    self.assertTrue(faults({**answer, "stray": 1}, schema, schemas))
 
     def test_no_answer_depends_on_whether_a_named_file_exists(self):
         file = Path(self.enterContext(tempfile.TemporaryDirectory()), "config.json")
