@@ -287,7 +287,7 @@ class FleetBuilder {
         const ReplicaShape& shape = demands_[demand].shapes[choice];
         FleetPlan& added = result_.plans.emplace_back(
             demand,
-            ReplicaRequest(model, supplies_[shape.kind].gpu, shape.tp, shape.pp, spans_nodes));
+            ReplicaRequest(model, supplies_[shape.kind].gpu, {shape.tp, shape.pp}, spans_nodes));
         ASSIGN_OR_RETURN(added.plan, Plan(model.model, added.request));
       }
       AddReplica(demand, known->second, pools);
@@ -319,7 +319,7 @@ class FleetBuilder {
       request.gpus.insert(request.gpus.end(), static_cast<size_t>(tp), gpu);
       if (model.workload.pp && std::cmp_not_equal(*model.workload.pp, stages)) continue;
       const auto pools = std::span(groups).first(stages);
-      request.workload = ReplicaRequest(model, gpu, tp, std::ssize(pools), SpansNodes(pools));
+      request.workload = ReplicaRequest(model, gpu, {tp, std::ssize(pools)}, SpansNodes(pools));
       Misfit tried = {index, SpansNodes(pools), {}};
       for (const size_t pool : pools) std::get<2>(tried).push_back(pools_[pool].kind);
       if (misfits_.contains(tried)) continue;

@@ -51,25 +51,25 @@ std::string Refusal(const PlanResult& plan) {
       plan.binding == Binding::kSequences ? ", which is the engine's limit (max_seqs)" : "");
 }
 
-PlanRequest RequestOn(const FleetModel& model, const GpuSupply& supply, int64_t tp, int64_t pp) {
+PlanRequest RequestOn(const FleetModel& model, const GpuSupply& supply, ParallelLayout layout) {
   // Where a pipeline may come to span nodes, it must fit with the wider band of one that does.
-  return ReplicaRequest(model, supply.gpu, tp, pp, /*spans_nodes=*/supply.pools > 1);
+  return ReplicaRequest(model, supply.gpu, layout, /*spans_nodes=*/supply.pools > 1);
 }
 
-// The fewest stages that fit, from `shortest` to `longest`. Keeps the best failure in `nearest`.
+// The first of `pipelines`, which have one TP size, that fits. Keeps the best failure in `nearest`.
 std::optional<int64_t> ShortestPipeline(const FleetModel& model, const GpuSupply& supply,
-                                        int64_t tp, int64_t shortest, int64_t longest,
+                                        std::span<const ParallelLayout> pipelines,
                                         std::optional<PlanResult>& nearest) {
   std::optional<PipelineBound> bound;
-  for (int64_t pp = shortest; pp <= longest; ++pp) {
+  for (const ParallelLayout& layout : pipelines) {
     // The longest is always planned, to say how near it comes.
-    if (pp > shortest && pp < longest) {
-      if (!bound) bound.emplace(model.model, RequestOn(model, supply, tp, pp), tp);
-      if (bound->MostUsers(pp) < model.workload.concurrency) continue;
+    if (&layout != &pipelines.front() && &layout != &pipelines.back()) {
+      if (!bound) bound.emplace(model.model, RequestOn(model, supply, layout), layout.tp);
+      if (bound->MostUsers(layout.pp) < model.workload.concurrency) continue;
     }
-    absl::StatusOr<PlanResult> plan = Plan(model.model, RequestOn(model, supply, tp, pp));
+    absl::StatusOr<PlanResult> plan = Plan(model.model, RequestOn(model, supply, layout));
     if (!plan.ok()) break;
-    if (plan->verdict == Verdict::kFits) return pp;
+    if (plan->verdict == Verdict::kFits) return layout.pp;
     const bool hopeless =
         plan->binding == Binding::kSequences && plan->users_low == plan->users_high;
     if (!nearest || plan->users_low >= nearest->users_low) nearest = *std::move(plan);
@@ -79,33 +79,36 @@ std::optional<int64_t> ShortestPipeline(const FleetModel& model, const GpuSupply
 }
 
 // Adds the model's shapes on one kind. Returns why there are none, or else an empty string.
-absl::StatusOr<std::string> AddShapes(const FleetModel& model, const GpuSupply& supply, size_t kind,
+absl::StatusOr<std::string> AddShapes(const FleetModel& model,
+                                      std::span<const ParallelLayout> layouts,
+                                      const GpuSupply& supply, size_t kind,
                                       std::vector<ReplicaShape>& shapes) {
-  const PlanRequest& fixed = model.workload;
-  const std::vector<int64_t> sizes =
-      fixed.tp ? std::vector{*fixed.tp} : ValidTensorParallelSizes(model.model, fixed);
-  const int64_t narrowest = sizes.empty() ? 1 : sizes.front();
-  ASSIGN_OR_RETURN(const PlanResult smallest,
-                   Plan(model.model, RequestOn(model, supply, narrowest, fixed.pp.value_or(1))));
+  const ParallelLayout least =
+      layouts.empty() ? ParallelLayout{.pp = model.workload.pp.value_or(1)} : layouts.front();
+  ASSIGN_OR_RETURN(const PlanResult smallest, Plan(model.model, RequestOn(model, supply, least)));
   const int64_t least_gpus = GpusForWeights(smallest);
 
   const size_t earlier_shapes = shapes.size();
   std::optional<PlanResult> nearest;
-  for (const int64_t tp : sizes) {
-    const int64_t longest =
-        std::min(supply.Groups(tp), fixed.pp.value_or(smallest.ranks.back().end_block));
-    const int64_t shortest =
-        fixed.pp.value_or(std::max<int64_t>(1, std::min(longest, least_gpus / tp)));
-    const std::optional<int64_t> pp =
-        ShortestPipeline(model, supply, tp, shortest, longest, nearest);
+  while (!layouts.empty()) {
+    const int64_t tp = layouts.front().tp;
+    std::span<const ParallelLayout> pipelines =
+        std::ranges::equal_range(layouts, tp, {}, &ParallelLayout::tp);
+    layouts = layouts.subspan(pipelines.size());
+    // Keeps those that the fleet has the GPUs for, and that could hold the weights.
+    pipelines = {pipelines.begin(),
+                 std::ranges::upper_bound(pipelines, supply.Groups(tp), {}, &ParallelLayout::pp)};
+    while (pipelines.size() > 1 && pipelines.front().pp < least_gpus / tp) {
+      pipelines = pipelines.subspan(1);
+    }
+    const std::optional<int64_t> pp = ShortestPipeline(model, supply, pipelines, nearest);
     if (!pp) continue;
     shapes.push_back({.kind = kind, .tp = tp, .pp = *pp, .gpu_bytes = supply.gpu.memory_bytes});
     if (pp == 1) break;
   }
   if (shapes.size() > earlier_shapes) return "";
   if (nearest) return Refusal(*nearest);
-  return fmt::format("there are too few for TP {} within a node and PP {}", smallest.settings.tp,
-                     smallest.settings.pp);
+  return fmt::format("there are too few for TP {} within a node and PP {}", least.tp, least.pp);
 }
 
 }  // namespace
@@ -122,22 +125,22 @@ bool MayUse(const FleetModel& model, const Gpu& gpu) {
                              [&gpu](const Gpu& named) { return IsSameCard(gpu, named); });
 }
 
-PlanRequest ReplicaRequest(const FleetModel& model, const Gpu& gpu, int64_t tp, int64_t pp,
+PlanRequest ReplicaRequest(const FleetModel& model, const Gpu& gpu, ParallelLayout layout,
                            bool spans_nodes) {
   PlanRequest request = model.workload;
   request.gpu = gpu;
   request.stage_gpus.clear();
   request.partition.clear();
-  request.gpus_per_node = spans_nodes ? tp : tp * pp;
+  request.gpus_per_node = spans_nodes ? layout.tp : layout.gpus();
   request.suggest = false;
-  request.tp = tp;
-  request.pp = pp;
+  layout.ApplyTo(request);
   request.gpus.reset();
   return request;
 }
 
 absl::StatusOr<ModelShapes> FindShapes(const FleetModel& model,
                                        std::span<const GpuSupply> supplies) {
+  const std::vector<ParallelLayout> layouts = ParallelLayouts(model.model, model.workload);
   ModelShapes found;
   absl::Status failure;
   bool planned = false;
@@ -145,7 +148,7 @@ absl::StatusOr<ModelShapes> FindShapes(const FleetModel& model,
     const Gpu& gpu = supplies[kind].gpu;
     if (!MayUse(model, gpu)) continue;
     const absl::StatusOr<std::string> refusal =
-        AddShapes(model, supplies[kind], kind, found.shapes);
+        AddShapes(model, layouts, supplies[kind], kind, found.shapes);
     planned |= refusal.ok();
     failure.Update(refusal.status());
     if (refusal.ok() && refusal->empty()) continue;

@@ -13,6 +13,7 @@
 #include "planner/fleet/fleet.h"
 #include "planner/fleet/packer.h"
 #include "planner/hardware/gpu.h"
+#include "planner/plan/layouts.h"
 #include "planner/plan/request.h"
 
 namespace blockfit {
@@ -43,7 +44,7 @@ bool MayUse(const FleetModel& model, const Gpu& gpu);
 
 // The request for one replica of `model`. One that spans nodes is planned with a node for each
 // stage.
-PlanRequest ReplicaRequest(const FleetModel& model, const Gpu& gpu, int64_t tp, int64_t pp,
+PlanRequest ReplicaRequest(const FleetModel& model, const Gpu& gpu, ParallelLayout layout,
                            bool spans_nodes);
 
 }  // namespace blockfit

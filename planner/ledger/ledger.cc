@@ -1,6 +1,7 @@
 #include "planner/ledger/ledger.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -60,19 +61,9 @@ struct Ledger::State {
 };
 
 std::string_view LedgerOutcomeName(LedgerOutcome outcome) {
-  switch (outcome) {
-    case LedgerOutcome::kOk:
-      return "ok";
-    case LedgerOutcome::kCacheFull:
-      return "cache_full";
-    case LedgerOutcome::kSequenceLimit:
-      return "sequence_limit";
-    case LedgerOutcome::kBadLength:
-      return "bad_length";
-    case LedgerOutcome::kUnknownTicket:
-      break;
-  }
-  return "unknown_ticket";
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"ok", "cache_full", "sequence_limit", "bad_length", "unknown_ticket"});
+  return kNames[std::min(static_cast<size_t>(outcome), kNames.size() - 1)];
 }
 
 absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Create(const PlanResult& plan,

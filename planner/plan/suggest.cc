@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "fmt/format.h"
 #include "planner/engine/profile.h"
+#include "planner/plan/layouts.h"
 #include "planner/plan/plan.h"
 #include "quant/base/checked.h"
 #include "quant/base/limits.h"
@@ -101,56 +102,50 @@ class Suggester {
   }
 
   struct Split {
-    int64_t gpus;
-    int64_t tp;
-    int64_t pp;
+    int64_t gpus() const { return replicas * layout.gpus(); }
+
+    ParallelLayout layout;
+    int64_t replicas;
   };
 
-  // For each shape of replica, as many as the users need. Tensor parallelism stays within a node.
+  // For each layout, as many replicas as the users need. Tensor parallelism stays within a node.
   std::vector<Split> Splits() const {
     constexpr int64_t kMostStages = 16;
     const int64_t node = request_.gpus_per_node.value_or(kUsualGpusPerNode);
-    std::vector<int64_t> sizes = ValidTensorParallelSizes(model_, request_);
-    std::erase_if(sizes, [&](int64_t tp) { return tp > std::max(node, settings_.tp); });
+    PlanRequest one = request_;
+    one.tp = one.pp = std::nullopt;
+    const auto layouts = ParallelLayouts(model_, one, std::max(node, settings_.tp));
     std::vector<Split> splits;
-    for (const int64_t tp : sizes) {
-      // Pipelines are for when no wider TP is left within a node.
-      const auto wider = std::ranges::upper_bound(sizes, tp);
-      const bool widest = wider == sizes.end() || *wider > node;
-      for (int64_t pp = 1; pp <= (widest ? kMostStages : settings_.pp); ++pp) {
-        if (!widest && pp != 1 && pp != settings_.pp) continue;
-        PlanRequest one = request_;
-        Apply({tp * pp, tp, pp}, one);
-        const absl::StatusOr<PlanResult> plan = Plan(model_, one);
-        if (!plan.ok() || plan->users_low == 0) continue;
-        const int64_t gpus = CeilDiv(settings_.concurrency, plan->users_low) * tp * pp;
-        if (gpus <= kMaxGpus) splits.push_back({gpus, tp, pp});
-      }
+    for (const ParallelLayout layout : layouts) {
+      // New pipelines are for when no wider TP is left within a node.
+      const auto wider = std::ranges::upper_bound(layouts, layout.tp, {}, &ParallelLayout::tp);
+      const bool widest = wider == layouts.end() || wider->tp > node;
+      if (widest ? layout.pp > kMostStages : layout.pp != 1 && layout.pp != settings_.pp) continue;
+      layout.ApplyTo(one);
+      const absl::StatusOr<PlanResult> plan = Plan(model_, one);
+      if (!plan.ok() || plan->users_low == 0) continue;
+      const Split split = {layout, CeilDiv(settings_.concurrency, plan->users_low)};
+      if (split.gpus() <= kMaxGpus) splits.push_back(split);
     }
-    std::ranges::sort(
-        splits, {}, [](const Split& split) { return std::tuple(split.gpus, split.pp, -split.tp); });
+    std::ranges::sort(splits, {}, [](const Split& split) {
+      return std::tuple(split.gpus(), split.layout.pp, -split.layout.tp);
+    });
     return splits;
-  }
-
-  static void Apply(const Split& split, PlanRequest& request) {
-    request.gpus = split.gpus;
-    request.tp = split.tp;
-    request.pp = split.pp;
   }
 
   void MoreGpus() {
     // These belong to particular cards.
     if (!request_.stage_gpus.empty() || !request_.partition.empty()) return;
     for (const Split& split : Splits()) {
-      const int64_t replicas = split.gpus / (split.tp * split.pp);
-      Suggestion suggestion = {StrCat("Use ", FormatCount(split.gpus, "GPU"), ": ",
-                                      replicas > 1 ? StrCat(replicas, " replicas of ") : "", "TP ",
-                                      split.tp, split.pp > 1 ? StrCat(" x PP ", split.pp) : ""),
-                               {"--gpus", StrCat(split.gpus), "--tp", StrCat(split.tp)}};
-      if (split.pp != settings_.pp) {
-        suggestion.flags.insert(suggestion.flags.end(), {"--pp", StrCat(split.pp)});
-      }
-      if (Try(std::move(suggestion), [&split](auto& next) { Apply(split, next); })) return;
+      const auto [tp, pp] = split.layout;
+      Suggestion suggestion = {
+          StrCat("Use ", FormatCount(split.gpus(), "GPU"), ": ",
+                 split.replicas > 1 ? StrCat(split.replicas, " replicas of ") : "", "TP ", tp,
+                 pp > 1 ? StrCat(" x PP ", pp) : ""),
+          {"--gpus", StrCat(split.gpus()), "--tp", StrCat(tp)}};
+      if (pp != settings_.pp) suggestion.flags.insert(suggestion.flags.end(), {"--pp", StrCat(pp)});
+      const auto apply = [&split](auto& next) { split.layout.ApplyTo(next, split.replicas); };
+      if (Try(std::move(suggestion), apply)) return;
     }
   }
 

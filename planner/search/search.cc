@@ -12,11 +12,11 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "fmt/format.h"
 #include "planner/engine/engine.h"
 #include "planner/footprint/footprint.h"
 #include "planner/inventory/inventory.h"
 #include "planner/model/model.h"
+#include "planner/plan/layouts.h"
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
 #include "planner/search/space.h"
@@ -29,72 +29,39 @@
 namespace blockfit {
 namespace {
 
-std::vector<SearchSpace> LossySpaces(const Model& model, const SearchRequest& request,
-                                     int64_t blocks) {
-  const PlanRequest& workload = request.workload;
-  std::vector<SearchSpace> spaces;
-  const auto add = [&](Quant quant, KvDtype kv_dtype) {
+// Other ways to run the workload, each with the list of a result that it fills.
+using Alternatives = std::vector<std::pair<SearchSpace, std::vector<Deployment>*>>;
+
+// Those that may need fewer GPUs than the way that was requested.
+Alternatives SmallerSpaces(const Model& model, const Inventory& inventory,
+                           const PlanRequest& workload, int64_t max_gpus, SearchResult& result) {
+  Alternatives spaces;
+  if (HasExperts(inventory) && !workload.expert_parallel && workload.dp_attention == 1) {
+    PlanRequest changed = workload;
+    changed.expert_parallel = true;
+    SearchSpace space(model, std::move(changed), max_gpus, {"--expert-parallel"});
+    std::erase_if(space.layouts,
+                  [](ParallelLayout layout) { return layout.tp == 1 || layout.pp > 1; });
+    space.attention_per_rank = true;
+    spaces.emplace_back(std::move(space), &result.expert_parallel);
+  }
+  const auto add_lossy = [&](Quant quant, KvDtype kv_dtype) {
     PlanRequest changed = workload;
     changed.quant = quant;
     changed.kv_dtype = kv_dtype;
-    SearchSpace& space =
-        spaces.emplace_back(MakeSearchSpace(model, std::move(changed), blocks, request.max_gpus));
-    if (quant != workload.quant) space.change = {"--quant", std::string(QuantName(quant))};
-    if (kv_dtype != workload.kv_dtype)
-      space.change.insert(space.change.end(), {"--kv-dtype", "fp8"});
+    std::vector<std::string> flags;
+    if (quant != workload.quant) flags = {"--quant", std::string(QuantName(quant))};
+    if (kv_dtype != workload.kv_dtype) flags.insert(flags.end(), {"--kv-dtype", "fp8"});
+    spaces.emplace_back(SearchSpace(model, std::move(changed), max_gpus, flags), &result.lossy);
   };
   const bool cache_is_open = workload.kv_dtype == KvDtype::kAuto;
-  if (cache_is_open) add(workload.quant, KvDtype::kFp8);
+  if (cache_is_open) add_lossy(workload.quant, KvDtype::kFp8);
   if (workload.quant == Quant::kAuto && !model.is_quantized()) {
-    add(Quant::kFp8, workload.kv_dtype);
-    if (cache_is_open) add(Quant::kFp8, KvDtype::kFp8);
-    add(Quant::kNf4, workload.kv_dtype);
+    add_lossy(Quant::kFp8, workload.kv_dtype);
+    if (cache_is_open) add_lossy(Quant::kFp8, KvDtype::kFp8);
+    add_lossy(Quant::kNf4, workload.kv_dtype);
   }
   return spaces;
-}
-
-// The spaces besides the requested one. Each is empty where it does not apply.
-struct Alternatives {
-  Alternatives() = default;
-
-  Alternatives(const Model& model, const Inventory& inventory, const SearchRequest& request,
-               const SearchSpace& requested)
-      : lossy(LossySpaces(model, request, inventory.num_blocks())) {
-    unpipelined = requested;
-    std::erase_if(unpipelined.layouts, [](SearchSpace::Layout layout) { return layout.pp > 1; });
-
-    if (HasExperts(inventory) && !requested.request.expert_parallel &&
-        requested.request.dp_attention == 1) {
-      PlanRequest changed = requested.request;
-      changed.expert_parallel = true;
-      expert_parallel =
-          MakeSearchSpace(model, std::move(changed), inventory.num_blocks(), request.max_gpus);
-      std::erase_if(expert_parallel.layouts,
-                    [](SearchSpace::Layout layout) { return layout.tp == 1 || layout.pp > 1; });
-      expert_parallel.attention_per_rank = true;
-      expert_parallel.change = {"--expert-parallel"};
-    }
-  }
-
-  SearchSpace unpipelined;
-  SearchSpace expert_parallel;
-  std::vector<SearchSpace> lossy;
-};
-
-// `best` is the candidate's entry in `result.results`, if it has one.
-void AddAlternatives(const Model& model, const Alternatives& spaces,
-                     const SearchCandidate& candidate, const std::optional<Deployment>& best,
-                     int64_t max_gpus, SearchResult& result) {
-  // An alternative that the engine cannot run on this GPU is simply not listed.
-  const auto add = [&](const SearchSpace& space, int64_t most, std::vector<Deployment>& list) {
-    if (most < 1) return;
-    absl::StatusOr<std::optional<Deployment>> found = SmallestIn(model, space, candidate, most);
-    if (found.ok() && *found) list.push_back(**std::move(found));
-  };
-  if (best && best->plan.settings.pp > 1) add(spaces.unpipelined, max_gpus, result.unpipelined);
-  const int64_t fewer = best ? best->plan.settings.gpus - 1 : max_gpus;
-  add(spaces.expert_parallel, fewer, result.expert_parallel);
-  for (const SearchSpace& space : spaces.lossy) add(space, fewer, result.lossy);
 }
 
 void Rank(std::vector<Deployment>& setups) {
@@ -140,36 +107,45 @@ absl::Status CheckCandidateCount(size_t count) {
 absl::StatusOr<SearchResult> Search(const Model& model, const SearchRequest& request) {
   RETURN_IF_ERROR(Check(request));
   ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
-  SearchRequest open = request;
-  open.workload.stage_gpus.clear();
-  open.workload.partition.clear();
-  open.workload.suggest = false;
-  open.workload.gpu = request.candidates.front().gpu;
-  const SearchSpace requested =
-      MakeSearchSpace(model, open.workload, inventory->num_blocks(), open.max_gpus);
-  const Alternatives alternatives =
-      open.alternatives ? Alternatives(model, *inventory, open, requested) : Alternatives();
-
+  PlanRequest workload = request.workload;
+  workload.stage_gpus.clear();
+  workload.partition.clear();
+  workload.suggest = false;
+  const SearchSpace requested(model, workload, request.max_gpus);
+  SearchSpace unpipelined = requested;
+  std::erase_if(unpipelined.layouts, [](ParallelLayout layout) { return layout.pp > 1; });
   SearchResult result;
+  const Alternatives smaller =
+      request.alternatives ? SmallerSpaces(model, *inventory, workload, request.max_gpus, result)
+                           : Alternatives();
+
   std::vector<absl::Status> failures;
   for (const SearchCandidate& candidate : request.candidates) {
     RETURN_IF_ERROR(CheckCancelled());
-    const int64_t most = std::min(open.max_gpus, candidate.available.value_or(open.max_gpus));
+    const int64_t most = std::min(request.max_gpus, candidate.available.value_or(kMaxGpus));
     absl::StatusOr<std::optional<Deployment>> best = SmallestIn(model, requested, candidate, most);
     if (!best.ok()) {
       failures.push_back(best.status());
-      result.excluded.push_back(
-          {.gpu = candidate.gpu, .reason = std::string(best.status().message())});
+      result.excluded.emplace_back(candidate.gpu, std::string(best.status().message()));
       continue;
     }
-    AddAlternatives(model, alternatives, candidate, *best, most, result);
-    if (*best) {
-      result.results.push_back(**std::move(best));
-    } else {
-      result.excluded.push_back(
-          {.gpu = candidate.gpu,
-           .reason = fmt::format("nothing fits within {}", FormatCount(most, "GPU"))});
+    // An alternative that the engine cannot run on this GPU is simply not listed.
+    const auto add = [&](const SearchSpace& space, int64_t gpus, std::vector<Deployment>& list) {
+      if (gpus < 1) return;
+      absl::StatusOr<std::optional<Deployment>> found = SmallestIn(model, space, candidate, gpus);
+      if (found.ok() && *found) list.push_back(**std::move(found));
+    };
+    const int64_t fewer = *best ? (*best)->plan.settings.gpus - 1 : most;
+    for (const auto& [space, list] : smaller) add(space, fewer, *list);
+    if (!*best) {
+      result.excluded.emplace_back(candidate.gpu,
+                                   "nothing fits within " + FormatCount(most, "GPU"));
+      continue;
     }
+    if (request.alternatives && (*best)->plan.settings.pp > 1) {
+      add(unpipelined, most, result.unpipelined);
+    }
+    result.results.push_back(**std::move(best));
   }
   if (failures.size() == request.candidates.size()) return failures.front();
   for (auto* list : {&result.results, &result.unpipelined, &result.expert_parallel, &result.lossy})

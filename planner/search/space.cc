@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <queue>
+#include <string>
 #include <tuple>
 #include <utility>
 
@@ -14,12 +15,11 @@
 #include "planner/plan/result.h"
 #include "quant/base/cancellation.h"
 #include "quant/base/checked.h"
+#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 
 namespace blockfit {
 namespace {
-
-using Layout = SearchSpace::Layout;
 
 // Tensor parallelism that is wider than a common node loses ties.
 auto Preference(const PlanResult& plan) {
@@ -42,7 +42,7 @@ class Finder {
   }
 
   absl::StatusOr<std::optional<Deployment>> Run() && {
-    const std::vector<Layout>& layouts = space_.layouts;
+    const std::vector<ParallelLayout>& layouts = space_.layouts;
     // What stops the first layout, such as a format that the GPU cannot run, stops them all.
     if (!layouts.empty()) RETURN_IF_ERROR(Try(layouts.front()));
     for (size_t next = 1; next < layouts.size(); ++next) {
@@ -61,7 +61,7 @@ class Finder {
   // The fewest GPUs that a layout could need, and its position in the space.
   using Hopeful = std::pair<int64_t, size_t>;
 
-  int64_t MostUsers(Layout layout) {
+  int64_t MostUsers(ParallelLayout layout) {
     if (layout.pp == 1 || space_.attention_per_rank) return request_.concurrency;
     return bounds_.try_emplace(layout.tp, model_, request_, layout.tp)
         .first->second.MostUsers(layout.pp);
@@ -75,10 +75,8 @@ class Finder {
   }
 
   // One replica tells how many the workload needs; planning that many confirms it.
-  absl::Status Try(Layout layout) {
-    request_.tp = layout.tp;
-    request_.pp = layout.pp;
-    request_.gpus = layout.gpus();
+  absl::Status Try(ParallelLayout layout) {
+    layout.ApplyTo(request_);
     if (space_.attention_per_rank) request_.dp_attention = layout.tp;
     ASSIGN_OR_RETURN(PlanResult plan, Plan(model_, request_));
     if (plan.users_low == 0) return absl::OkStatus();
@@ -86,7 +84,7 @@ class Finder {
     const int64_t replicas = CeilDiv(request_.concurrency, plan.users_low);
     if (replicas > max_gpus_ / layout.gpus()) return absl::OkStatus();
     if (replicas > 1) {
-      request_.gpus = replicas * layout.gpus();
+      layout.ApplyTo(request_, replicas);
       ASSIGN_OR_RETURN(plan, Plan(model_, request_));
     }
     if (plan.verdict != Verdict::kFits) return absl::OkStatus();
@@ -113,21 +111,13 @@ class Finder {
 
 }  // namespace
 
-SearchSpace MakeSearchSpace(const Model& model, PlanRequest request, int64_t blocks,
-                            int64_t max_gpus) {
-  SearchSpace space{.request = std::move(request)};
-  const PlanRequest& fixed = space.request;
-  for (const int64_t tp :
-       fixed.tp ? std::vector{*fixed.tp} : ValidTensorParallelSizes(model, fixed)) {
-    if (!fixed.tp && tp > fixed.gpus_per_node.value_or(tp)) break;
-    const int64_t longest = fixed.pp.value_or(std::min(blocks, max_gpus / tp));
-    for (int64_t pp = fixed.pp.value_or(1); pp <= longest; ++pp) {
-      space.layouts.push_back({.tp = tp, .pp = pp});
-    }
-  }
-  std::ranges::sort(space.layouts, {},
-                    [](SearchSpace::Layout layout) { return std::pair(layout.gpus(), layout.pp); });
-  return space;
+SearchSpace::SearchSpace(const Model& model, PlanRequest workload, int64_t max_gpus,
+                         std::vector<std::string> flags)
+    : request(std::move(workload)),
+      layouts(ParallelLayouts(model, request, request.gpus_per_node.value_or(kMaxGpus), max_gpus)),
+      change(std::move(flags)) {
+  std::ranges::sort(layouts, {},
+                    [](ParallelLayout layout) { return std::pair(layout.gpus(), layout.pp); });
 }
 
 absl::StatusOr<std::optional<Deployment>> SmallestIn(const Model& model, const SearchSpace& space,

@@ -10,29 +10,21 @@
 
 #include "absl/status/statusor.h"
 #include "planner/model/model.h"
+#include "planner/plan/layouts.h"
 #include "planner/plan/request.h"
 #include "planner/search/search.h"
 
 namespace blockfit {
 
 struct SearchSpace {
-  // The shape of one replica.
-  struct Layout {
-    int64_t gpus() const { return tp * pp; }
-
-    int64_t tp = 1;
-    int64_t pp = 1;
-  };
+  SearchSpace(const Model& model, PlanRequest workload, int64_t max_gpus,
+              std::vector<std::string> flags = {});
 
   PlanRequest request;
-  std::vector<Layout> layouts;  // From the smallest up.
-  // Each rank runs attention for requests of its own.
-  bool attention_per_rank = false;
-  std::vector<std::string> change;
+  std::vector<ParallelLayout> layouts;  // From the smallest up.
+  std::vector<std::string> change;      // The flags that set it apart from what was requested.
+  bool attention_per_rank = false;      // Each rank runs attention for requests of its own.
 };
-
-SearchSpace MakeSearchSpace(const Model& model, PlanRequest request, int64_t blocks,
-                            int64_t max_gpus);
 
 // Fails if the workload cannot be planned on that GPU; nullopt if nothing fits within `max_gpus`.
 absl::StatusOr<std::optional<Deployment>> SmallestIn(const Model& model, const SearchSpace& space,

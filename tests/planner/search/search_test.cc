@@ -12,6 +12,7 @@
 #include "planner/hardware/catalogue.h"
 #include "planner/hardware/gpu.h"
 #include "planner/model/model.h"
+#include "planner/plan/layouts.h"
 #include "planner/plan/plan.h"
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
@@ -56,6 +57,21 @@ void ExpectAllFit(const Model& model, const SearchResult& result) {
     for (const Deployment& listed : *list)
       EXPECT_EQ(Plan(model, listed.request).value().verdict, Verdict::kFits);
   }
+}
+
+TEST(ParallelLayouts, AreThoseThatTheModelAndTheBoundsAllow) {
+  const auto layouts = [](const PlanRequest& request, int64_t widest, int64_t most_gpus) {
+    std::string text;
+    for (const auto [tp, pp] : ParallelLayouts(PresetModel("gpt2"), request, widest, most_gpus)) {
+      text += std::to_string(tp) + "x" + std::to_string(pp) + " ";
+    }
+    return text;
+  };
+  // GPT-2 has 12 heads and 12 blocks.
+  EXPECT_EQ(layouts({}, 2, 4), "1x1 1x2 1x3 1x4 2x1 2x2 ");
+  EXPECT_THAT(layouts({}, 1, 100), testing::EndsWith("1x11 1x12 "));
+  EXPECT_EQ(layouts({.pp = 3}, 2, 1), "1x3 2x3 ");
+  EXPECT_EQ(layouts({.tp = 4}, 2, 8), "4x1 4x2 ");
 }
 
 TEST(Search, EveryResultFitsAndNothingSmallerDoes) {
