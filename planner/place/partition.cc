@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <limits>
 #include <numeric>
 #include <span>
@@ -110,12 +111,12 @@ class Table {
 
 }  // namespace
 
-Partition PartitionInOrder(int64_t blocks, size_t cards, StageScore score) {
-  Table table(blocks, static_cast<int64_t>(cards), cards + 1, score);
-  for (size_t card = 0; card < cards; ++card) {
-    table.Extend(card, static_cast<int64_t>(card), card, card + 1);
+Partition PartitionInOrder(int64_t blocks, std::span<const size_t> cards, StageScore score) {
+  Table table(blocks, std::ssize(cards), cards.size() + 1, score);
+  for (size_t stage = 0; stage < cards.size(); ++stage) {
+    table.Extend(stage, static_cast<int64_t>(stage), cards[stage], stage + 1);
   }
-  return table.Trace(cards);
+  return table.Trace(cards.size());
 }
 
 Partition PartitionInAnyOrder(int64_t blocks, std::span<const int64_t> counts, size_t first_card,

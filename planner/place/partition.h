@@ -30,9 +30,9 @@ struct Partition {
 // One of the two functions below, with all but the score chosen.
 using Partitioner = absl::FunctionRef<Partition(StageScore)>;
 
-// The best partition that gives stage i to card i. Requires
-// 1 <= cards <= blocks. Scores about 2 x cards x (blocks - cards) stages.
-Partition PartitionInOrder(int64_t blocks, size_t cards, StageScore score);
+// The best partition that gives stage i to cards[i]. Requires from 1 to
+// `blocks` cards. Scores about 2 x cards x (blocks - cards) stages.
+Partition PartitionInOrder(int64_t blocks, std::span<const size_t> cards, StageScore score);
 
 // The best partition over every order that starts with `first_card`, given
 // counts[i] copies of card i, each of which takes one stage. Requires

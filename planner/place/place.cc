@@ -104,12 +104,7 @@ class Placer {
   absl::Status TryGivenOrder() {
     ASSIGN_OR_RETURN(const StageCosts costs, StageCosts::Create(model_, request_));
     const auto in_order = [&](StageScore score) {
-      Partition partition = PartitionInOrder(costs.blocks(), kinds_.of_stage.size(),
-                                             [&](int64_t first, int64_t end, size_t stage) {
-                                               return score(first, end, kinds_.of_stage[stage]);
-                                             });
-      for (Partition::Stage& stage : partition.stages) stage.card = kinds_.of_stage[stage.card];
-      return partition;
+      return PartitionInOrder(costs.blocks(), kinds_.of_stage, score);
     };
     return Try(costs, in_order, /*reorder=*/false);
   }

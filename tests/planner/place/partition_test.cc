@@ -74,8 +74,7 @@ TEST(Partition, InOrderEqualsBruteForce) {
     std::vector<size_t> cards(1 + (random() % blocks));
     std::iota(cards.begin(), cards.end(), 0);
     const Puzzle puzzle(random, static_cast<int64_t>(blocks), cards.size());
-    const Partition partition =
-        PartitionInOrder(static_cast<int64_t>(blocks), cards.size(), puzzle);
+    const Partition partition = PartitionInOrder(static_cast<int64_t>(blocks), cards, puzzle);
     EXPECT_EQ(partition.score, puzzle.Best(cards));
     EXPECT_EQ(puzzle.Audit(partition), cards);
   }
@@ -104,7 +103,9 @@ TEST(Partition, InAnyOrderEqualsBruteForce) {
 
 TEST(Partition, ScoresEachEndAboutTwice) {
   int64_t calls = 0;
-  PartitionInOrder(1000, 100, [&calls](int64_t first, int64_t end, size_t card) {
+  std::vector<size_t> cards(100);
+  std::iota(cards.begin(), cards.end(), 0);
+  PartitionInOrder(1000, cards, [&calls](int64_t first, int64_t end, size_t card) {
     ++calls;
     return static_cast<double>(1 + (card % 7)) / static_cast<double>(end - first);
   });
