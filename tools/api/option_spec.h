@@ -30,6 +30,7 @@ struct OptionSpec {
   std::vector<std::string_view> choices;  // For help and completion; the option's reader decides.
   std::vector<std::string_view> aliases;  // Other flags, with their dashes: "--max-model-len".
   bool positional = false;                // Needs no flag on the command line.
+  std::string_view heading;  // In help, for an option that only one form of a question takes.
 };
 
 }  // namespace blockfit

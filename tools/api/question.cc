@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -34,6 +35,13 @@ Question::Question(const QuestionInfo& info) : info_(info) {
        .type = OptionType::kFlag,
        .help = "Read a Hub model's checkpoint headers, even where its config is enough"},
   };
+}
+
+Question::Question(const QuestionInfo& info, const std::vector<OptionSpec>& options,
+                   AskFunction ask)
+    : Question(info) {
+  for (const OptionSpec& option : options) Declare(option);
+  ask_ = std::move(ask);
 }
 
 void Question::Declare(const OptionSpec& option) {

@@ -66,6 +66,10 @@ class Question {
     };
   }
 
+  // A question that reads its request itself, such as one that hands it on to one of several forms.
+  using AskFunction = std::function<absl::StatusOr<Answer>(const JsonNode&, Environment&)>;
+  Question(const QuestionInfo& info, const std::vector<OptionSpec>& options, AskFunction ask);
+
   const QuestionInfo& info() const { return info_; }
 
   // Every key of a request, those that choose the model included.
@@ -86,7 +90,7 @@ class Question {
 
   QuestionInfo info_;
   std::vector<OptionSpec> options_;
-  std::function<absl::StatusOr<Answer>(const JsonNode&, Environment&)> ask_;
+  AskFunction ask_;
 };
 
 // A value for JSON, where "not known" is null.

@@ -84,13 +84,16 @@ CLI::Option* Declare(CLI::App& app, const OptionSpec& option) {
   std::vector<std::string> spellings(option.aliases.begin(), option.aliases.end());
   if (option.positional) spellings.insert(spellings.begin(), FlagName(option));
   if (!spellings.empty()) absl::StrAppend(&help, " (also ", absl::StrJoin(spellings, ", "), ")");
-  if (option.type == OptionType::kFlag) return app.add_flag(FlagName(option))->description(help);
+  const std::string group(option.heading.empty() ? "OPTIONS" : option.heading);
+  if (option.type == OptionType::kFlag) {
+    return app.add_flag(FlagName(option))->description(help)->group(group);
+  }
 
   const std::string value_name(option.value_name);
   return app.add_option(FlagName(option) + (option.positional ? "," + value_name : ""))
       ->description(help)
       ->type_name(option.positional ? "" : value_name)
-      ->group(option.positional ? std::string(kPositionalGroup) : "OPTIONS")
+      ->group(option.positional ? std::string(kPositionalGroup) : group)
       ->multi_option_policy(IsList(option) ? CLI::MultiOptionPolicy::TakeAll
                                            : CLI::MultiOptionPolicy::TakeLast);
 }

@@ -1,4 +1,4 @@
-#include "tools/api/place/fleet.h"
+#include "planner/fleet/fleet.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -11,16 +11,16 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
-#include "planner/fleet/fleet.h"
 #include "planner/fleet/ray.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/base/units.h"
 #include "tools/api/place/fleet_file.h"
+#include "tools/api/place/forms.h"
 #include "tools/api/plan/json.h"
 #include "tools/api/plan/report.h"
-#include "tools/api/search/chart.h"
-#include "tools/api/search/model_notes.h"
+#include "tools/api/search/options.h"
+#include "tools/api/search/report.h"
 
 namespace blockfit {
 namespace {
@@ -183,18 +183,18 @@ class FleetAnswer {
 
   void AddFigures(report::Document& document) const {
     report::MemoryBars bars;
-    CapacityComparison chart;
+    report::Chart chart;
     for (const auto& [model, request, plan] : fleet_.plans) {
       const RankBudget& tightest = plan.ranks[static_cast<size_t>(plan.tightest_rank)];
       const std::string label =
           fmt::format("{} on {} x {}", request_.models[model].name, plan.settings.gpus,
                       request.stage_gpus.empty() ? GpuLabel(request.gpu) : "mixed");
       bars.bars.push_back(MemoryBar(label, tightest));
-      chart.Add(label, request_.models[model].model, request);
+      AddCurve(label, request_.models[model].model, request, chart);
     }
     document.Add(report::Heading{"Memory of the tightest rank"});
     document.Add(std::move(bars));
-    std::move(chart).AddTo(document);
+    AddCurves(std::move(chart), document);
   }
 
   // A name goes into a shell comment, which a line break would end.
@@ -228,12 +228,18 @@ class FleetAnswer {
   std::vector<std::string> labels_;
 };
 
-}  // namespace
+struct FleetArguments {
+  GpuSource gpus;
+  PlanRequest defaults;  // For every model.
+  JsonNode file;         // The option's value, which is read once the others are known.
+};
 
-absl::StatusOr<Answer> AnswerFleet(const JsonNode& file, const PlaceArguments& arguments,
+absl::StatusOr<Answer> AnswerFleet(const Model* /*model*/, const FleetArguments& arguments,
                                    Environment& environment) {
+  ASSIGN_OR_RETURN(const JsonDocument document, environment.ReadJson(arguments.file));
+  const JsonNode file = document.root();
   ASSIGN_OR_RETURN(FleetRequest request,
-                   ReadFleet(file, arguments.catalogue, arguments.workload, environment));
+                   ReadFleet(file, arguments.gpus, arguments.defaults, environment));
   absl::StatusOr<FleetResult> fleet = PackFleet(request);
   if (!fleet.ok()) return file.Locate(fleet.status());
   std::vector<std::string> notes;
@@ -246,6 +252,24 @@ absl::StatusOr<Answer> AnswerFleet(const JsonNode& file, const PlaceArguments& a
   return WithAssumptions(notes, {.to_json = [answer] { return answer->Json(); },
                                  .to_document = [answer] { return answer->Report(); },
                                  .check_failure = answer->fits() ? "" : answer->Summary()});
+}
+
+}  // namespace
+
+Question FleetForm() {
+  Options<FleetArguments> options = {Bind({.name = "fleet",
+                                           .type = OptionType::kJsonFile,
+                                           .value_name = "FILE",
+                                           .help = "Nodes and models to pack, in place of MODEL"},
+                                          &FleetArguments::file, [](const JsonNode& value) {
+                                            return absl::StatusOr<JsonNode>(value);
+                                          })};
+  Include(options, &FleetArguments::gpus, GpuSource::FileOption());
+  Include(options, &FleetArguments::defaults,
+          WorkloadOptionsWith({"tp", "expert_parallel", "dp_attention"}));
+  return {{.name = "a fleet", .summary = "Packing a fleet", .model = ModelUse::kOptional},
+          std::move(options),
+          AnswerFleet};
 }
 
 }  // namespace blockfit

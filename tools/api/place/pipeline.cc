@@ -1,5 +1,3 @@
-#include "tools/api/place/pipeline.h"
-
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -16,12 +14,20 @@
 #include "quant/base/errors.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
+#include "tools/api/place/forms.h"
 #include "tools/api/plan/json.h"
 #include "tools/api/plan/report.h"
 #include "tools/api/plan/summary.h"
+#include "tools/api/search/options.h"
 
 namespace blockfit {
 namespace {
+
+struct PipelineArguments {
+  Machine machine;
+  PlanRequest workload;
+  bool reorder = false;
+};
 
 // A plan's JSON, with the placement added.
 boost::json::object PipelineJson(const PlaceResult& result) {
@@ -74,19 +80,15 @@ report::Document PipelineReport(const Model& model, const PlaceResult& result) {
   return document;
 }
 
-}  // namespace
-
-absl::StatusOr<Answer> AnswerPipeline(const Model& model, const PlaceArguments& arguments) {
-  if (arguments.cards.gpus.empty())
-    return BadInput("say which GPUs, in order: --gpu rtx-4090,16GiB");
-  ASSIGN_OR_RETURN(PlaceResult placed, Place(model, {.workload = arguments.workload,
-                                                     .gpus = arguments.cards.gpus,
-                                                     .reorder = arguments.reorder}));
+absl::StatusOr<Answer> AnswerPipeline(const Model* model, const PipelineArguments& arguments,
+                                      Environment& /*environment*/) {
+  const auto& [gpus, devices] = arguments.machine.cards;
+  if (gpus.empty()) return BadInput("say which GPUs, in order: --gpu rtx-4090,16GiB");
+  ASSIGN_OR_RETURN(PlaceResult placed,
+                   Place(*model, {arguments.workload, gpus, arguments.reorder}));
   if (placed.plan.settings.nodes == 1) {
     std::vector<int64_t> numbers;
-    for (const int64_t position : placed.devices) {
-      numbers.push_back(arguments.cards.devices[static_cast<size_t>(position)]);
-    }
+    for (const size_t position : placed.devices) numbers.push_back(devices[position]);
     PinDevices(numbers, placed.plan.launch);
     placed.plan.assumptions.emplace_back(
         "The GPUs were listed in nvidia-smi's order, and are on one node.");
@@ -97,8 +99,23 @@ absl::StatusOr<Answer> AnswerPipeline(const Model& model, const PlaceArguments& 
   const auto result = std::make_shared<const PlaceResult>(std::move(placed));
   return Answer{
       .to_json = [result] { return PipelineJson(*result); },
-      .to_document = [result, model] { return PipelineReport(model, *result); },
+      .to_document = [result, model = *model] { return PipelineReport(model, *result); },
       .check_failure = result->plan.verdict == Verdict::kFits ? "" : Summary(result->plan)};
+}
+
+}  // namespace
+
+Question PipelineForm() {
+  Options<PipelineArguments> options;
+  Include(options, &PipelineArguments::machine, Machine::GpuOptions());
+  options.push_back(Bind(
+      {.name = "reorder", .type = OptionType::kFlag, .help = "Choose the order of the GPUs too"},
+      &PipelineArguments::reorder, ReadFlag));
+  Include(options, &PipelineArguments::workload,
+          WorkloadOptionsWith({"tp", "gpus_per_node", "expert_parallel", "dp_attention"}));
+  return {{.name = "a pipeline", .summary = "A pipeline over unequal GPUs, by default"},
+          std::move(options),
+          AnswerPipeline};
 }
 
 }  // namespace blockfit

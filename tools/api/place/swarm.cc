@@ -1,4 +1,4 @@
-#include "tools/api/place/swarm.h"
+#include "planner/place/swarm.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -11,14 +11,16 @@
 #include "absl/strings/str_cat.h"
 #include "fmt/format.h"
 #include "planner/engine/engine.h"
-#include "planner/place/swarm.h"
 #include "planner/plan/plan.h"
 #include "quant/base/errors.h"
+#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
+#include "tools/api/place/forms.h"
 #include "tools/api/plan/json.h"
 #include "tools/api/plan/report.h"
-#include "tools/api/search/model_notes.h"
+#include "tools/api/search/options.h"
+#include "tools/api/search/report.h"
 
 namespace blockfit {
 namespace {
@@ -30,6 +32,20 @@ EngineKind SwarmEngine() {
                                [](EngineKind kind) { return EngineOf(kind).traits().joins_swarm; });
 }
 
+struct SwarmArguments {
+  Machine machine;
+  PlanRequest workload = {.engine = {SwarmEngine()}};
+  std::vector<SwarmServer> servers;
+  std::optional<int64_t> num_blocks;
+};
+
+absl::Status ReadServers(const JsonNode& value, Environment& environment,
+                         SwarmArguments& arguments) {
+  ASSIGN_OR_RETURN(const JsonDocument file, environment.ReadJson(value));
+  ASSIGN_OR_RETURN(arguments.servers, ReadSwarm(file.root()));
+  return absl::OkStatus();
+}
+
 struct Joining {
   // As Petals' --block_indices takes them.
   std::string Indices() const { return absl::StrCat(choice.first_block, ":", choice.end_block); }
@@ -38,17 +54,15 @@ struct Joining {
   std::optional<PlanResult> plan;  // If the server's GPUs were given.
 };
 
-absl::StatusOr<PlanResult> PlanServer(const Model& model, const PlaceArguments& arguments) {
-  const auto [smallest, largest] =
-      std::ranges::minmax(arguments.cards.gpus, {}, &Gpu::memory_bytes);
+absl::StatusOr<PlanResult> PlanServer(const Model& model, PlanRequest request,
+                                      const std::vector<Gpu>& gpus) {
+  const auto [smallest, largest] = std::ranges::minmax(gpus, {}, &Gpu::memory_bytes);
   if (2 * largest.memory_bytes > 3 * smallest.memory_bytes) {
     return BadInput(
         "Petals refuses GPUs whose memory differs by more than half; run a server on each");
   }
-  PlanRequest request = arguments.workload;
-  if (!EngineOf(request.engine.kind).traits().joins_swarm) request.engine.kind = SwarmEngine();
   request.gpu = smallest;
-  request.tp = std::ssize(arguments.cards.gpus);
+  request.tp = std::ssize(gpus);
   return Plan(model, request);
 }
 
@@ -101,34 +115,29 @@ report::Document SwarmReport(const Model& model, const Joining& joining) {
   return document;
 }
 
-}  // namespace
-
-absl::StatusOr<Answer> AnswerSwarm(const Model& model, const PlaceArguments& arguments) {
-  if (std::ranges::count(arguments.given, "engine") > 0 &&
-      !EngineOf(arguments.workload.engine.kind).traits().joins_swarm) {
+absl::StatusOr<Answer> AnswerSwarm(const Model* model, const SwarmArguments& arguments,
+                                   Environment& /*environment*/) {
+  const std::vector<Gpu>& gpus = arguments.machine.cards.gpus;
+  if (!EngineOf(arguments.workload.engine.kind).traits().joins_swarm) {
     return BadInput("--swarm is for --engine {}", EngineKindName(SwarmEngine()));
   }
-  if (arguments.cards.gpus.empty() == !arguments.num_blocks) {
+  if (gpus.empty() == !arguments.num_blocks) {
     return BadInput(
         "give the server's --gpu, for as many blocks as Petals would take, or else --num-blocks");
   }
-  std::vector<SwarmServer> servers;
-  if (arguments.swarm) {
-    ASSIGN_OR_RETURN(servers, ReadSwarm(arguments.swarm->root()));
-  }
-  ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
+  ASSIGN_OR_RETURN(const Inventory* inventory, model->inventory());
 
   const auto joining = std::make_shared<Joining>();
   int64_t num_blocks = arguments.num_blocks.value_or(0);
   if (!arguments.num_blocks) {
-    ASSIGN_OR_RETURN(PlanResult plan, PlanServer(model, arguments));
+    ASSIGN_OR_RETURN(PlanResult plan, PlanServer(*model, arguments.workload, gpus));
     num_blocks = plan.num_blocks.value_or(0);
     if (num_blocks == 0)
       return BadInput("not one block fits on that GPU; `plan --engine petals` has the figures");
     joining->plan = std::move(plan);
   }
   ASSIGN_OR_RETURN(joining->choice,
-                   ChooseSwarmBlocks(servers, inventory->num_blocks(), num_blocks));
+                   ChooseSwarmBlocks(arguments.servers, inventory->num_blocks(), num_blocks));
   if (joining->plan) {
     // Petals takes one of the two flags.
     std::vector<std::string>& words = joining->plan->launch.arguments;
@@ -137,9 +146,32 @@ absl::StatusOr<Answer> AnswerSwarm(const Model& model, const PlaceArguments& arg
       flag[1] = joining->Indices();
     }
   }
-  const Answer answer{.to_json = [joining] { return SwarmJson(*joining); },
-                      .to_document = [joining, model] { return SwarmReport(model, *joining); }};
-  return joining->plan ? answer : WithAssumptions(ModelNotes(model), answer);
+  const Answer answer{
+      .to_json = [joining] { return SwarmJson(*joining); },
+      .to_document = [joining, model = *model] { return SwarmReport(model, *joining); }};
+  return joining->plan ? answer : WithAssumptions(ModelNotes(*model), answer);
+}
+
+}  // namespace
+
+Question SwarmForm() {
+  Options<SwarmArguments> options = {
+      {{.name = "swarm",
+        .type = OptionType::kJsonFile,
+        .value_name = "FILE",
+        .help = "The Petals servers that a new one joins"},
+       ReadServers},
+      Bind({.name = "num_blocks",
+            .type = OptionType::kInteger,
+            .value_name = "N",
+            .help = "The blocks of the Petals server; as many as fit by default"},
+           &SwarmArguments::num_blocks, Integer(1, kMaxBlocks))};
+  Include(options, &SwarmArguments::machine, Machine::GpuOptions());
+  Include(options, &SwarmArguments::workload,
+          WorkloadOptionsWith({"gpus_per_node", "expert_parallel", "dp_attention"}));
+  return {{.name = "a Petals server", .summary = "Joining a swarm, or with --engine petals"},
+          std::move(options),
+          AnswerSwarm};
 }
 
 }  // namespace blockfit

@@ -1,7 +1,8 @@
 #include "tools/api/search/options.h"
 
 #include <algorithm>
-#include <utility>
+#include <iterator>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "quant/base/json.h"
@@ -10,6 +11,14 @@
 #include "tools/api/plan/options.h"
 
 namespace blockfit {
+
+Options<PlanRequest> Only(std::initializer_list<std::string_view> names,
+                          Options<PlanRequest> options) {
+  std::erase_if(options, [names](const auto& option) {
+    return std::ranges::count(names, option.spec.name) == 0;
+  });
+  return options;
+}
 
 Options<PlanRequest> WorkloadOptionsWith(std::initializer_list<std::string_view> parallelism) {
   Options<PlanRequest> options = WorkloadOptions();
@@ -22,9 +31,7 @@ Options<PlanRequest> WorkloadOptionsWith(std::initializer_list<std::string_view>
                ? value.Error("only `plan` finds the longest context; give a number of tokens")
                : absl::OkStatus();
   };
-  for (Option<PlanRequest>& option : ParallelismOptions()) {
-    if (std::ranges::count(parallelism, option.spec.name) > 0) options.push_back(std::move(option));
-  }
+  std::ranges::move(Only(parallelism, ParallelismOptions()), std::back_inserter(options));
   return options;
 }
 

@@ -11,6 +11,10 @@
 
 namespace blockfit {
 
+// Those of `options` that have these names.
+Options<PlanRequest> Only(std::initializer_list<std::string_view> names,
+                          Options<PlanRequest> options);
+
 // The workload's options, and those of the parallelism that have these names.
 Options<PlanRequest> WorkloadOptionsWith(std::initializer_list<std::string_view> parallelism);
 

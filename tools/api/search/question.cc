@@ -16,7 +16,6 @@
 #include "quant/base/text.h"
 #include "quant/base/units.h"
 #include "tools/api/plan/gpu_source.h"
-#include "tools/api/search/model_notes.h"
 #include "tools/api/search/options.h"
 #include "tools/api/search/report.h"
 

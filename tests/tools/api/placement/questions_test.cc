@@ -135,6 +135,21 @@ TEST(PlaceQuestion, RefusesOptionsThatItsFormWouldIgnore) {
   EXPECT_THAT(Ask(PlaceQuestion(), R"({"model": "gpt2", "gpu": "l4", "num_blocks": 2})"),
               IsBadInput("--num-blocks does not apply"));
   EXPECT_THAT(Ask(PlaceQuestion(), R"({"gpu": "l4"})"), IsBadInput("give a MODEL"));
+  EXPECT_THAT(Ask(PlaceQuestion(), R"({"fleet": {}, "reorder": true})"),
+              IsBadInput("--reorder does not apply to a fleet"));
+  EXPECT_THAT(Ask(PlaceQuestion(), R"({"model": "gpt2", "engine": "Petals", "tp": 2})"),
+              IsBadInput("--tp does not apply to a Petals server"));
+}
+
+TEST(PlaceQuestion, ItsHelpGivesEachFormsOwnOptionsAHeading) {
+  const Question question = PlaceQuestion();
+  const auto heading = [&question](std::string_view name) {
+    return std::string(std::ranges::find(question.options(), name, &OptionSpec::name)->heading);
+  };
+  EXPECT_THAT(heading("reorder"), HasSubstr("pipeline"));
+  EXPECT_THAT(heading("num_blocks"), HasSubstr("swarm"));
+  EXPECT_THAT(heading("disk"), HasSubstr("Spilling"));
+  EXPECT_EQ(heading("context"), "");
 }
 
 // The stand-in has the driver's name, so once it is loaded, `local` finds its two cards: an H200,
