@@ -11,7 +11,6 @@
 #include "tools/api/offload/spill_report.h"
 #include "tools/api/place/forms.h"
 #include "tools/api/search/options.h"
-#include "tools/api/search/report.h"
 
 namespace blockfit {
 namespace {
@@ -40,11 +39,10 @@ absl::StatusOr<Answer> AnswerSpill(const Model* model, const SpillArguments& arg
   if (workload.quant == Quant::kNf4) request.quant = SpillQuant::kNf4;
   ASSIGN_OR_RETURN(SpillResult spilled, Spill(*model, request));
   const auto result = std::make_shared<const SpillResult>(std::move(spilled));
-  return WithAssumptions(
-      ModelNotes(*model),
-      {.to_json = [result] { return SpillToJson(*result); },
-       .to_document = [result, name = model->name()] { return SpillReport(name, *result); },
-       .check_failure = result->fits ? "" : result->reason});
+  return Answer{
+      .to_json = [result] { return SpillToJson(*result); },
+      .to_document = [result, name = model->name()] { return SpillReport(name, *result); },
+      .check_failure = result->fits ? "" : result->reason};
 }
 
 }  // namespace
