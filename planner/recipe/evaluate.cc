@@ -131,6 +131,7 @@ int64_t Scope::Compute(const Term& term) {
       return number(value.present() && (!value.is_string() || *value.String() != "auto"));
     }
     case Operator::kCount:
+      if (const Local* local = FindLocal(term.text)) return local->number;
       return Count(term.text);
     case Operator::kScale:
       return Scale(term);

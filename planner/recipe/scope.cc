@@ -260,7 +260,9 @@ std::string_view Scope::Text(std::string_view name) {
   const Binding binding = BindingOf(name);
   const JsonNode value = Find(name, binding);
   if (!value.present()) return binding.choices == nullptr ? "" : binding.choices->front();
-  const std::string_view text = reading_.Take(value.String());
+  const bool word = !value.is_bool() || binding.choices == nullptr;
+  const std::string_view switched = value.is_bool() && *value.Bool() ? "true" : "false";
+  const std::string_view text = word ? reading_.Take(value.String()) : switched;
   if (binding.choices == nullptr || !reading_.ok()) return text;
   for (const std::string_view choice : *binding.choices) {
     if (SameName(choice, text)) return choice;

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from random import Random
 
 from make_fixtures import model_types
@@ -14,15 +15,15 @@ from observe import Json, fold, observe
 from vary import draw
 
 DROPS = (0.0, 0.05, 0.2, 0.5)
-REFUSED_BY_NAME = "add_cross_attention"
+REFUSED_BY_NAME = re.compile("add_cross_attention|is_moe")
 # Such models can be built, but no forward pass works. Small ones are run to show that.
 CANNOT_RUN = re.compile(r"cannot be shared|there are only \d+ experts")
 
 
-def ask(blockfit: str, config: Json) -> Json | str:
+def ask(blockfit: str, config: Json, family: Path | None) -> Json | str:
     """blockfit's answer, or the message with which it refused."""
     flags = ["--quant", "none", "--dtype", "bfloat16", "--tensors", "--format", "json"]
-    command = [blockfit, "size", "-", *flags]
+    command = [blockfit, "size", "-", *flags, *(["--family", str(family)] if family else [])]
     done = subprocess.run(command, input=json.dumps(config), capture_output=True, text=True)
     if done.returncode not in (0, 2):
         raise RuntimeError(f"exit status {done.returncode} on {json.dumps(config)}: {done.stderr}")
@@ -66,9 +67,9 @@ def differences(answer: Json, seen: Json) -> Iterator[str]:
                 yield f"{name}: blockfit {listed.get(name)}, transformers {saved.get(name)}"
 
 
-def compare(blockfit: str, config: Json) -> tuple[str, list[str]]:
+def compare(blockfit: str, config: Json, family: Path | None) -> tuple[str, list[str]]:
     """The outcome, and what differs."""
-    answer = ask(blockfit, config)
+    answer = ask(blockfit, config, family)
     try:
         seen = observe(config)
     except Exception:
@@ -77,7 +78,7 @@ def compare(blockfit: str, config: Json) -> tuple[str, list[str]]:
         found = list(differences(answer, seen))
         return ("differs" if found else "equal"), found
     if (
-        REFUSED_BY_NAME in answer
+        REFUSED_BY_NAME.search(answer)
         or seen["runs"] is False
         or (seen["runs"] is None and CANNOT_RUN.search(answer))
     ):
@@ -85,19 +86,14 @@ def compare(blockfit: str, config: Json) -> tuple[str, list[str]]:
     return "differs", [answer]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("blockfit", help="the program to check")
-    parser.add_argument("types", nargs="*", help="model types; all by default")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=20, help="for each type")
-    args = parser.parse_intermixed_args()
+def check(blockfit: str, types: list[str], seed: int, cases: int, family: Path | None) -> int:
+    """Prints each difference and a summary, and returns the exit status."""
     outcomes: Counter[str] = Counter()
-    for model_type in args.types or model_types():
-        for case in range(args.cases):
-            random = Random(f"{args.seed} {model_type} {case}")
+    for model_type in types:
+        for case in range(cases):
+            random = Random(f"{seed} {model_type} {case}")
             config = draw(model_type, random, DROPS[case % len(DROPS)])
-            outcome, found = compare(args.blockfit, config)
+            outcome, found = compare(blockfit, config, family)
             outcomes[outcome] += 1
             if found:
                 print(
@@ -108,6 +104,17 @@ def main() -> int:
                 )
     print(", ".join(f"{number} {outcome}" for outcome, number in outcomes.most_common()))
     return 1 if outcomes["differs"] or not outcomes["equal"] else 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("blockfit", help="the program to check")
+    parser.add_argument("types", nargs="*", help="model types; all by default")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=20, help="for each type")
+    parser.add_argument("--family", type=Path, help="a family file that is not built in")
+    args = parser.parse_intermixed_args()
+    return check(args.blockfit, args.types or model_types(), args.seed, args.cases, args.family)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,14 @@ import sys
 from pathlib import Path
 from random import Random
 
+from families import ROOT, built_in
 from observe import Json, observe
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES,
+    MODEL_MAPPING_NAMES,
+)
 from vary import draw
 
-ROOT = Path(__file__).resolve().parents[4]
 FIXTURES = ROOT / "tests/planner/inventory/fixtures"
 ATTEMPTS = 60
 
@@ -19,21 +23,19 @@ def model_types() -> list[str]:
     The text families of multimodal models are covered through those. kimi_vl needs remote code,
     and the vision tower of gemma3n needs timm.
     """
-    families = {
-        p.stem: json.loads(p.read_text()) for p in (ROOT / "configs/families").glob("*.json")
-    }
+    families = built_in()
     inner = {name for name in families if name.endswith(("_text", "_text_model"))}
-    standalone = {"gemma3_text", "gemma3n_text", "gemma4_text"}
+    standalone = {"gemma3_text", "gemma3n_text", "gemma4_text", "aria_text"}
     return sorted(families.keys() - (inner - standalone) - {"decoder", "kimi_vl", "gemma3n"})
 
 
 def inverted(config: Json) -> Json:
-    """The same config with each switch the other way."""
+    """The same config with each switch the other way. An encoder would keep no cache."""
     return {
         key: inverted(value)
         if isinstance(value, dict)
         else not value
-        if isinstance(value, bool)
+        if isinstance(value, bool) and key != "is_decoder"
         else value
         for key, value in config.items()
     }
@@ -46,6 +48,7 @@ def small_cases(model_type: str) -> list[Json]:
     for _ in range(ATTEMPTS):
         config = draw(model_type, random, drop=0)
         config.pop("add_cross_attention", None)  # Refused, and tested as such.
+        config.pop("is_moe", None)  # Likewise.
         try:
             cases = [{"config": c} | observe(c) for c in (config, inverted(config))]
         except Exception as error:
@@ -66,6 +69,16 @@ def default_case(model_type: str) -> list[Json]:
     return [{"config": config, "parameters": seen["parameters"]}]
 
 
+def head_cases(case: Json) -> list[Json]:
+    """The bare model and the classifier, where encoders have layers of their own for those."""
+    model_type = case["config"]["model_type"]
+    if "is_decoder" not in case["config"] and model_type != "modernbert-decoder":
+        return []
+    classes = (MODEL_MAPPING_NAMES, MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES)
+    configs = [case["config"] | {"architectures": [names[model_type]]} for names in classes]
+    return [{"config": config, "parameters": observe(config)["parameters"]} for config in configs]
+
+
 def write(path: Path, cases: list[Json]) -> None:
     """One line for each key of a case, and for each tensor."""
 
@@ -79,4 +92,5 @@ def write(path: Path, cases: list[Json]) -> None:
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or model_types():
-        write(FIXTURES / f"{name}.json", small_cases(name) + default_case(name))
+        small = small_cases(name)
+        write(FIXTURES / f"{name}.json", small + default_case(name) + head_cases(small[0]))

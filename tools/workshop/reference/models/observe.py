@@ -21,11 +21,12 @@ transformers.logging.set_verbosity(transformers.logging.CRITICAL)
 torch.set_num_threads(1)
 
 # Model types that transformers builds with the classes of another.
-BUILT_AS = {"kimi_k2": "deepseek_v3"}
+BUILT_AS = {"kimi_k2": "deepseek_v3", "gpt-sw3": "gpt2"}
 # Tables that transformers saves and computes again on loading. Published checkpoints lack them.
 RECOMPUTED = re.compile(r"\.(slope_rate|query_decay|key_decay|diagonal_decay)$")
 # Published checkpoints stack these experts as transformers holds them, though it saves them apart.
-KEPT_STACKED = {"qwen3_5_moe", "qwen3_5_moe_text"}
+# It saves olmo_hybrid's convolution in three equal pieces, whatever their true widths.
+SAVED_AS_HELD = {"qwen3_5_moe", "qwen3_5_moe_text", "olmo_hybrid"}
 # Published checkpoints hold these experts transposed. transformers loads them either way.
 TRANSPOSED = {"qwen3_vl_moe"}
 # Published names, where a model that was never loaded is saved under others.
@@ -79,13 +80,14 @@ def fold(tensors: Iterable[tuple[str, Sequence[int], int]]) -> dict[str, int]:
 
 def saved_tensors(model: Any, model_type: str) -> dict[str, int] | None:
     """What save_pretrained would write; None if the experts are too many to list quickly."""
-    tied = dict(model.named_parameters(remove_duplicate=False)).keys() - dict(
-        model.named_parameters()
-    )
+    # Of the names of one parameter, the embedding's or else the first is saved.
+    named = dict(model.named_parameters(remove_duplicate=False))
+    kept = {id(named[name]): name for name in sorted(named, key=lambda n: "embed" not in n)[::-1]}
+    tied = named.keys() - kept.values()
     state = {name: t for name, t in model.state_dict().items() if name not in tied}
     if sum(t.shape[0] for name, t in state.items() if "experts.down" in name) > MOST_EXPERTS_LISTED:
         return None
-    if model_type not in KEPT_STACKED:
+    if model_type not in SAVED_AS_HELD:
         state = revert_weight_conversion(model, state)
     if model_type in TRANSPOSED:
         state = {name: t.mT if ".experts." in name else t for name, t in state.items()}
@@ -103,7 +105,7 @@ def blocks(model: Any) -> nn.ModuleList:
     return next(
         module
         for name, module in model.named_modules()
-        if name.rpartition(".")[2] in ("layers", "h", "blocks") and not towers.search(name)
+        if name.rpartition(".")[2] in ("layers", "layer", "h", "blocks") and not towers.search(name)
     )
 
 
@@ -111,6 +113,7 @@ def cached(model: Any, tokens: int) -> list[Any]:
     with torch.no_grad():
         output = model(input_ids=torch.full((1, tokens), 3), use_cache=True)
     cache = output["past_key_values" if "past_key_values" in output else "cache_params"]
+    cache = getattr(cache, "self_attention_cache", cache)
     layers = dict(enumerate(cache.layers))
     # MiniMax keeps its lightning attention's state beside the layers.
     for index, state in enumerate(getattr(cache, "linear_cache", [])):

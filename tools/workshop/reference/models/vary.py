@@ -13,7 +13,7 @@ from transformers import CONFIG_MAPPING
 
 LAYERS = r"^(num_hidden_layers|n_layers?|num_layers|depth|num_global_layers)$"
 WIDTH = r"^(hidden_size|n_embd|d_model|embed_dim)$"
-HEADS = r"^(num_attention_heads|n_heads?|num_heads)$"
+HEADS = r"^((num_)?attention_heads|n_heads?|num_heads)$"
 # Values for keys, by the first pattern that matches. They are chosen to divide one another.
 CHOICES: dict[str, list[Any]] = {
     r"token_(id|index)$": [1],
@@ -24,8 +24,8 @@ CHOICES: dict[str, list[Any]] = {
     r"rope_head_dim|rotary_dim": [4, 8],
     r"head_dim": [16, 24, 32],
     r"vocab_size": [101, 150, 211],
-    r"intermediate_size|n_inner|ffn_dim$|ffn_hidden_size|ff_dim$": [40, 72, 88, 136],
-    r"experts_per_tok|top_k_experts": [1, 2],
+    r"intermediate_size|n_inner|ffn_dim$|ffn_hidden_size|ff_dim$|^dff$": [40, 72, 88, 136],
+    r"experts_per_tok|top_k_experts|^moe_(top)?k$": [1, 2],
     r"shared_experts": [1, 2, 3],
     r"experts$": [4, 6],
     r"^n_group$|topk_group": [1],
@@ -34,6 +34,10 @@ CHOICES: dict[str, list[Any]] = {
     r"sliding_window$|window_size|attention_chunk_size": [16, 40],
     r"max_position_embeddings|n_positions|max_seq_len": [64, 200],
     r"_period$|_interval$|_step$|window_pattern$|_freq$|_mult$|num_inputs": [2, 3],
+    r"every_n_layers|multiple_size": [2, 3],
+    r"num_dense_layers|start_index": [0, 1, 2],
+    r"^local_attention$": [32, 80],
+    r"end_index": [-1, 1, 2],
     r"_offset$|first_k_dense|shared_layers|hash_layers|max_window_layers": [0, 1, 2],
     r"num_ln_in": [1, 2],
     r"mamba_d_ssm|multiple_of": [32, 64],
@@ -44,24 +48,27 @@ CHOICES: dict[str, list[Any]] = {
     r"(out|projection)_hidden_size|output_dim|(input|output)_proj|projector_\w+_dim": [48, 80],
 }
 # Switches that change how a model runs, or need kernels, and no shape.
-LEFT_ALONE = r"use_cache|output_|return_dict|is_encoder|is_decoder|kernels|mambapy|slow_but|scan"
+LEFT_ALONE = r"use_cache|output_|return_dict|is_(en|de)coder|kernels|mambapy|on_input|slow_but|scan"
 # Keys that classes or their models read, though they are not fields.
 EXTRA_KEYS = {
     r"^(cohere2|gemma3_text)$": ["sliding_window_pattern"],
     r"^qwen3_(5|next)": ["full_attention_interval"],
     r"^(qwen[23](_moe)?|glm4_moe|granite.*|cohere|olmo[23]?|phi3|smollm3|lfm2)$": ["head_dim"],
     r"^(jamba|falcon_h1|starcoder2|phimoe|glm4v_moe_text)$": ["head_dim"],
+    r"^(apertus|bamba|bitnet|doge|dots1|ernie4_5_moe|exaone.*|flex_olmo|lfm2_moe)$": ["head_dim"],
+    r"^(nanochat|olmo_hybrid)$": ["head_dim"],
     r"^gemma4_text$": ["global_head_dim", "num_global_key_value_heads"],
     r"^glm_moe_dsa$": ["index_topk_freq", "index_skip_topk_offset"],
     r"^deepseek_v4$": ["num_hash_layers", "qk_rope_head_dim"],
-    r"^kimi_linear$": ["first_k_dense_replace"],
+    r"^(kimi_linear|cohere2_moe)$": ["first_k_dense_replace"],
     r"^lfm2$": ["block_ff_dim"],
-    r"^mamba$": ["intermediate_size"],
+    r"^(falcon_)?mamba$": ["intermediate_size"],
 }
 FULL, SLIDING, LINEAR = "full_attention", "sliding_attention", "linear_attention"
 LAYER_TYPES = {
     r"^(gemma[234]|cohere2|olmo3|gpt_oss|ministral$|mimo)": [FULL, SLIDING],
-    r"^(qwen3_5|qwen3_next|minimax$|kimi_linear|granitemoehybrid)": [FULL, LINEAR],
+    r"^(afmoe|cwm|dots1|exaone|laguna|mellum|vaultgemma)|_swa$": [FULL, SLIDING],
+    r"^(qwen3_5|qwen3_next|minimax$|kimi_linear|granitemoehybrid|olmo_hybrid)": [FULL, LINEAR],
     r"^lfm2": [FULL, "conv"],
     r"^llama4": [FULL, "chunked_attention"],
 }
@@ -90,6 +97,7 @@ def per_layer_keys(model_type: str, fields: set[str], layers: int, random: Rando
     lists: Json = {key: some() for key in ("mlp_only_layers", "moe_layers", "full_attn_idxs")}
     lists |= {"cross_attention_layers": some(), "no_rope_layers": each(0, 1)}
     lists |= {"indexer_types": ["full", *each("full", "shared")[1:]]}
+    lists |= {"attn_layer_indices": some(), "num_attention_heads_per_layer": each(4, 8)}
     if labels := matching(LAYER_TYPES, model_type):
         lists["layer_types"] = each(*labels)
     v4 = model_type == "deepseek_v4"
@@ -105,6 +113,8 @@ def per_layer_keys(model_type: str, fields: set[str], layers: int, random: Rando
         "deepseek_v4": {"compress_ratios": [*each(0, 4, 128), 0]},
         "gemma3n_text": {"intermediate_size": each(40, 72)},
         "gemma4_text": {"per_layer_config": {str(layers - 1): {"head_dim": 48}}},
+        "hunyuan_v1_moe": {"moe_topk": each(1, 2)},
+        "laguna": {"gating": random.choice(["per-head", "per-element"])},
         "kimi_linear": {"linear_attn_config": linear},
     }
     lists |= particular.get(model_type, {})
@@ -123,7 +133,15 @@ def make_consistent(model_type: str, config: Json, layers: int, random: Random) 
         config["attention_types"] = [[["global", "local"], layers // 2], [["local"], layers % 2]]
     elif model_type == "nemotron_h":
         config["hybrid_override_pattern"] = "M*" + "".join(random.choices("M*E-", k=layers))
-    elif model_type.startswith(("deepseek", "kimi_", "glm_moe_dsa")) and "kv_lora_rank" in config:
+    elif model_type == "lfm2_moe":
+        config["layer_types"] = [FULL, *random.choices([FULL, "conv"], k=layers - 1)]
+    elif "type_vocab_size" in config:
+        config["is_decoder"] = True
+    elif model_type == "bamba":
+        config["mamba_d_head"] = "auto"
+    elif model_type == "helium":
+        config["head_dim"] = config["hidden_size"] // config["num_attention_heads"]
+    elif "kv_lora_rank" in config:
         config["num_key_value_heads"] = config["num_attention_heads"]
 
 
@@ -135,6 +153,8 @@ def draw_keys(config_class: Any, random: Random, drop: float) -> Json:
     optional = matching(EXTRA_KEYS, model_type) or []
     for key in [*fields, *optional]:
         annotation = str(fields[key].type) if key in fields else "int"
+        if key.endswith("_per_layer") and "list" in annotation:
+            continue
         if "bool" in annotation and not re.search(LEFT_ALONE, key):
             config[key] = random.random() < 0.5
         elif re.search(LAYERS, key):
