@@ -1,0 +1,77 @@
+"""Checks that each C++ file compiles alone, and that the product's headers compile together.
+
+The build precompiles a prelude and joins a target's sources, and either can hide a missing
+include. Here a file gets only such precompiled headers as it includes itself. Compiling all the
+headers as one unit finds a name that two of them define, which a linker accepts in silence.
+"""
+
+import functools
+import os
+import re
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools.workshop.lint.clang import Clang
+
+STATUS, FORMAT = "absl/status/statusor.h", "fmt/format.h"
+# The slowest headers to parse, in the company that they keep. A file takes the first that it has.
+PRELUDES = [
+    (STATUS, "gmock/gmock.h"),
+    (STATUS, FORMAT, "boost/json.hpp"),
+    (STATUS, "boost/json.hpp"),
+    (STATUS, "absl/container/flat_hash_map.h"),
+    (STATUS, FORMAT),
+    (STATUS,),
+]
+NOT_PRODUCT = ("tests/", "tools/workshop/", "tools/bazel/")
+
+
+@functools.cache
+def includes_of(file: str) -> frozenset[str]:
+    """What a file includes, itself or through the project's headers."""
+    direct = re.findall(r'^#include "(.+?)"', Path(file).read_text(), re.MULTILINE)
+    project = (name for name in direct if name != file and Path(name).is_file())
+    return frozenset(direct).union(*map(includes_of, project))
+
+
+def include_lines(headers: tuple[str, ...] | list[str]) -> str:
+    return "".join(f'#include "{header}"\n' for header in headers)
+
+
+def main(files: list[str]) -> int:
+    clang = Clang(files)
+    sources = [
+        source for source in clang.commands if source.endswith(".cc") and Path(source).is_file()
+    ]
+    if not sources:
+        return 0
+    preludes = {prelude: clang.precompiled(include_lines(prelude)) for prelude in PRELUDES}
+
+    def users_of(file: str) -> list[str]:
+        """The sources whose flags a file needs; none if this machine does not build it."""
+        return [source for source in sources if source == file or file in includes_of(source)]
+
+    def check(file: str, users: list[str], included: frozenset[str]) -> str:
+        prelude = next((flags for key, flags in preludes.items() if included >= set(key)), ())
+        command = ("clang-22", "-fsyntax-only", "-w", *clang.flags_of(users), *prelude)
+        return clang.findings(*command, "-x", "c++", file)
+
+    # A header named "-inl.h" is part of the source that includes it.
+    users = {
+        file: found for file in files if not file.endswith("-inl.h") and (found := users_of(file))
+    }
+    headers = [file for file in users if file.endswith(".h") and not file.startswith(NOT_PRODUCT)]
+    with tempfile.NamedTemporaryFile("w") as unit, ThreadPoolExecutor(os.cpu_count()) as pool:
+        unit.write(include_lines(headers))
+        unit.flush()
+        jobs = [pool.submit(check, unit.name, sources, frozenset())]
+        jobs += [pool.submit(check, file, users[file], includes_of(file)) for file in users]
+        findings = "".join(job.result() for job in jobs)
+    print(findings, end="")
+    return 1 if findings else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
