@@ -139,7 +139,7 @@ absl::Status MergeParallelism(const Inventory& inventory, const StartupLog& log,
     const int64_t replica = tp * std::clamp<int64_t>(request.pp.value_or(1), 1, kMaxGpus);
     const int64_t run = replica * dp / groups;
     const int64_t gpus = std::exchange(request.gpus, std::nullopt).value_or(run);
-    if (gpus != run && gpus != replica && !(may_be_replicas && gpus % replica == 0)) {
+    if (gpus != run && gpus != replica && (!may_be_replicas || gpus % replica != 0)) {
       return BadInput("--gpu counts {}, but the logged run has {}", FormatCount(gpus, "GPU"), run);
     }
   }

@@ -38,7 +38,8 @@ class FromCheckpoint final : public WeightSource {
  private:
   absl::Status ReadRows(const Weight& weight, int64_t first_row, Values out) override {
     const TensorSpec& spec = *weight.spec;
-    if (const std::string name = UnstackedName(weight); finder_.Find(block_prefix_ + name)) {
+    if (const std::string name = UnstackedName(weight);
+        finder_.Find(block_prefix_ + name) != nullptr) {
       ASSIGN_OR_RETURN(const StoredTensor* tensor, Find(name, weight.count()));
       return ReadTensorValues(checkpoint_, *tensor, out,
                               (first_row - weight.first_row) * weight.columns);

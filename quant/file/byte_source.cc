@@ -53,20 +53,6 @@ class FileSource final : public ByteSource {
   int descriptor_;
 };
 
-class MemorySource final : public ByteSource {
- public:
-  MemorySource(std::string name, std::string_view bytes)
-      : ByteSource(std::move(name), std::ssize(bytes)), bytes_(bytes) {}
-
- private:
-  absl::Status Fill(int64_t offset, std::span<char> out) override {
-    bytes_.copy(out.data(), out.size(), offset);
-    return absl::OkStatus();
-  }
-
-  std::string_view bytes_;
-};
-
 }  // namespace
 
 absl::Status ByteSource::CheckRange(int64_t offset, int64_t length) const {
@@ -97,10 +83,6 @@ absl::StatusOr<std::unique_ptr<ByteSource>> OpenFile(const std::string& path) {
   if (!S_ISREG(about.st_mode)) return BadInput("{}: not a regular file", path);
   std::move(closer).Cancel();
   return std::make_unique<FileSource>(path, about.st_size, descriptor);
-}
-
-std::unique_ptr<ByteSource> OpenMemory(std::string name, std::string_view bytes) {
-  return std::make_unique<MemorySource>(std::move(name), bytes);
 }
 
 absl::Status RefuseStandIn(std::string_view name, std::string_view start) {

@@ -1,4 +1,4 @@
-// Where the header readers get their bytes: a file, memory, or a server.
+// Where the header readers get their bytes: a file or a server.
 
 #ifndef BLOCKFIT_QUANT_FILE_BYTE_SOURCE_H_
 #define BLOCKFIT_QUANT_FILE_BYTE_SOURCE_H_
@@ -45,9 +45,6 @@ class ByteSource {
 
 // Follows symbolic links. Anything but a regular file is an error.
 absl::StatusOr<std::unique_ptr<ByteSource>> OpenFile(const std::string& path);
-
-// `bytes` must outlive the source.
-std::unique_ptr<ByteSource> OpenMemory(std::string name, std::string_view bytes);
 
 // Fails if `start`, the first bytes of the file `name`, shows it to be one of the things that
 // people end up with in place of a model's file: a Git LFS pointer, a web page or a PyTorch pickle.

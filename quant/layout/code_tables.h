@@ -25,16 +25,9 @@ inline constexpr std::array<float, 16> kNf4Table = {
     -0.091050036F, 0.0F,        0.0795803F,   0.1609302F,  0.2461123F,   0.33791524F,
     0.44070983F,   0.562617F,   0.72295684F,  1.0F,
 };
-inline constexpr int kNf4ZeroCode = 7;
 
 // A value's code is the number of these that lie strictly below it.
 inline constexpr std::array<float, 15> kNf4Midpoints = Midpoints(kNf4Table);
-
-// bitsandbytes' FP4, which is not E2M1. Bit 3 is the sign.
-inline constexpr std::array<float, 16> kFp4Table = {
-    0.0F, 0.0052083335F,  0.6666667F,  1.0F,  0.33333334F,  0.5F,  0.16666667F,  0.25F,
-    0.0F, -0.0052083335F, -0.6666667F, -1.0F, -0.33333334F, -0.5F, -0.16666667F, -0.25F,
-};
 
 // The sorted "dynamic" map of blockwise 8-bit: for e = 0..6, the centres of 2^e
 // equal parts of [0.1, 1] times +-10^(e - 6), then 0 and 1. It is spelt out

@@ -28,6 +28,7 @@
 #include "quant/file/safetensors.h"
 #include "quant/file/shards.h"
 #include "quant/wire/wire.h"
+#include "tests/support/memory_source.h"
 #include "tools/api/environment.h"
 #include "tools/api/format.h"
 #include "tools/api/question.h"

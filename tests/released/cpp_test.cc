@@ -169,7 +169,7 @@ TEST(Released, Plans) {
                 rank.graph_bytes + rank.context_bytes + rank.reserved_bytes + rank.free_bytes,
             rank.total_bytes);
   EXPECT_TRUE(rank.gpu == "card" && rank.first_block == 0 && rank.end_block == 32 &&
-              rank.band_bytes >= 0);
+              rank.band_bytes > 0);
 }
 
 TEST(Released, PlansThatDoNotFit) {

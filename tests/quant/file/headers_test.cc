@@ -19,6 +19,7 @@
 #include "quant/file/safetensors.h"
 #include "quant/file/shards.h"
 #include "tests/checkpoints/files.h"
+#include "tests/support/memory_source.h"
 #include "tests/support/status.h"
 
 namespace blockfit {
