@@ -23,7 +23,7 @@ def _deps(prelude):
     return _if_precompiled(prelude, [Label("//tools/bazel:prelude_%s" % prelude)])
 
 def _sources(name, prelude, srcs, deps):
-    """Sanitizer builds compile a target as one unit, which instantiates each template once.
+    """A target compiles as one unit, which instantiates each template once.
 
     So two files of a target cannot give one name to their private helpers.
     """
@@ -36,12 +36,12 @@ def _sources(name, prelude, srcs, deps):
         outs = [name + "_unit.cc"],
         cmd = """printf '#include "%s"\\n' $(SRCS) >$@""",
     )
-    native.cc_library(name = name + "_text", textual_hdrs = units)
-    together = Label("//tools/bazel:one_unit")
+    native.cc_library(name = name + "_text", textual_hdrs = units, visibility = ["//visibility:private"])
+    separate = Label("//tools/bazel:separate_units")
     others = [src for src in srcs if src not in units]
     return {
-        "srcs": others + select({together: [name + "_unit.cc"], "//conditions:default": units}),
-        "deps": deps + select({together: [name + "_text"], "//conditions:default": []}),
+        "srcs": others + select({separate: units, "//conditions:default": [name + "_unit.cc"]}),
+        "deps": deps + select({separate: [], "//conditions:default": [name + "_text"]}),
     }
 
 def blockfit_library(name, prelude = "core", srcs = [], copts = [], deps = [], **kwargs):
