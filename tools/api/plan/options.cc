@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "fmt/format.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/names.h"

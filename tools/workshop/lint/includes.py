@@ -1,4 +1,4 @@
-"""Checks that each C++ file compiles alone, and that the product's headers compile together.
+"""Checks that each C++ file of the product compiles alone, and that its headers compile together.
 
 The build precompiles a prelude and joins a target's sources, and either can hide a missing
 include. Here a file gets only such precompiled headers as it includes itself. Compiling all the
@@ -18,13 +18,13 @@ from tools.workshop.lint.clang import Clang
 STATUS, FORMAT = "absl/status/statusor.h", "fmt/format.h"
 # The slowest headers to parse, in the company that they keep. A file takes the first that it has.
 PRELUDES = [
-    (STATUS, "gmock/gmock.h"),
     (STATUS, FORMAT, "boost/json.hpp"),
     (STATUS, "boost/json.hpp"),
     (STATUS, "absl/container/flat_hash_map.h"),
     (STATUS, FORMAT),
     (STATUS,),
 ]
+# These are only ever built with the prelude.
 NOT_PRODUCT = ("tests/", "tools/workshop/", "tools/bazel/")
 
 
@@ -40,7 +40,23 @@ def include_lines(headers: tuple[str, ...] | list[str]) -> str:
     return "".join(f'#include "{header}"\n' for header in headers)
 
 
-def main(files: list[str]) -> int:
+def prelude_for(file: str) -> tuple[str, ...]:
+    return next((prelude for prelude in PRELUDES if includes_of(file) >= set(prelude)), ())
+
+
+def is_checked_with_its_source(header: str, files: list[str]) -> bool:
+    """Whether a source begins with the header, after a prelude that the header includes too."""
+    source = header.removesuffix(".h") + ".cc"
+    if source not in files or not includes_of(header) >= set(prelude_for(source)):
+        return False
+    return Path(source).read_text().partition("#include ")[2].startswith(f'"{header}"')
+
+
+def main(given: list[str]) -> int:
+    # A header named "-inl.h" is part of the source that includes it.
+    files = [f for f in given if not f.startswith(NOT_PRODUCT) and not f.endswith("-inl.h")]
+    if not files:
+        return 0
     clang = Clang(files)
     sources = [
         source for source in clang.commands if source.endswith(".cc") and Path(source).is_file()
@@ -53,21 +69,17 @@ def main(files: list[str]) -> int:
         """The sources whose flags a file needs; none if this machine does not build it."""
         return [source for source in sources if source == file or file in includes_of(source)]
 
-    def check(file: str, users: list[str], included: frozenset[str]) -> str:
-        prelude = next((flags for key, flags in preludes.items() if included >= set(key)), ())
-        command = ("clang-22", "-fsyntax-only", "-w", *clang.flags_of(users), *prelude)
-        return clang.findings(*command, "-x", "c++", file)
+    def check(file: str, users: list[str], prelude: tuple[str, ...]) -> str:
+        flags = (*clang.flags_of(users), *preludes.get(prelude, ()))
+        return clang.findings("clang-22", "-fsyntax-only", "-w", *flags, "-x", "c++", file)
 
-    # A header named "-inl.h" is part of the source that includes it.
-    users = {
-        file: found for file in files if not file.endswith("-inl.h") and (found := users_of(file))
-    }
-    headers = [file for file in users if file.endswith(".h") and not file.startswith(NOT_PRODUCT)]
+    users = {file: found for file in files if (found := users_of(file))}
+    alone = [file for file in users if not is_checked_with_its_source(file, files)]
     with tempfile.NamedTemporaryFile("w") as unit, ThreadPoolExecutor(os.cpu_count()) as pool:
-        unit.write(include_lines(headers))
+        unit.write(include_lines([file for file in users if file.endswith(".h")]))
         unit.flush()
-        jobs = [pool.submit(check, unit.name, sources, frozenset())]
-        jobs += [pool.submit(check, file, users[file], includes_of(file)) for file in users]
+        jobs = [pool.submit(check, unit.name, sources, ())]
+        jobs += [pool.submit(check, file, users[file], prelude_for(file)) for file in alone]
         findings = "".join(job.result() for job in jobs)
     print(findings, end="")
     return 1 if findings else 0
