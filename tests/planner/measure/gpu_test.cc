@@ -60,7 +60,8 @@ TEST_F(MeasureOnShim, MultipliesInFp8WhereTheGpuCan) {
   machine.compute_major = 8;
   ASSERT_OK_AND_ASSIGN(const MeasureResult ampere, MeasureIn(SmallLlama(16, 16), Quant::kFp8));
   EXPECT_EQ(ampere.results[0].accuracy.fp8_output_error, std::nullopt);
-  EXPECT_THAT(ampere.notes, ElementsAre(HasSubstr("needs compute capability 8.9")));
+  EXPECT_THAT(ampere.notes, ElementsAre(HasSubstr("leaves these to the defaults"),
+                                        HasSubstr("needs compute capability 8.9")));
 }
 
 TEST_F(MeasureOnShim, RefusesBeforeAllocating) {
