@@ -42,6 +42,7 @@ struct BudgetLine {
 inline constexpr BudgetTerm kWeightsTerm = {"weights", "Weights", BudgetPart::kWeights};
 inline constexpr BudgetTerm kExtraWeightsTerm = {"extra_weights", "Extra weights",
                                                  BudgetPart::kWeights};
+inline constexpr BudgetTerm kSystemTerm = {"system", "The system", BudgetPart::kReserved, true};
 inline constexpr BudgetTerm kCacheTerm = {"cache", "Cache", BudgetPart::kCache};
 inline constexpr BudgetTerm kReservedTerm = {"reserved", "Other processes", BudgetPart::kReserved};
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "planner/budget/features.h"
 #include "planner/footprint/footprint.h"
 #include "planner/hardware/gpu.h"
 #include "quant/layout/dtype.h"
@@ -141,6 +142,10 @@ struct PlanRequest {
   std::optional<int64_t> num_blocks;
   // Variables that do not affect memory, for the front of the launch command.
   std::vector<std::pair<std::string, std::string>> launch_environment;
+  Features features;
+  // Pasted flags that would be refused as unknown or not modelled, but are to be taken as changing
+  // no memory.
+  std::vector<std::string> allowed_flags;
 };
 
 }  // namespace blockfit

@@ -59,16 +59,6 @@ absl::Status SizeWeights(const FormatRequest& format, Setup& setup) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> PastedRanks(const PastedSettings& pasted, std::string_view setting) {
-  const auto found = pasted.find(setting);
-  if (found == pasted.end()) return 1;
-  const auto& [flag, values] = found->second;
-  const absl::StatusOr<int64_t> ranks = ParseInteger(values.front());
-  if (!ranks.ok()) return WithContext(flag, ranks.status());
-  if (*ranks >= 1 && *ranks <= kMaxGpus) return *ranks;
-  return BadInput("{}: give from 1 to {} ranks", flag, FormatCount(kMaxGpus));
-}
-
 absl::Status Replicate(int64_t copies, PlanRequest& request) {
   if (copies == 1) return absl::OkStatus();
   const int64_t tp = std::clamp<int64_t>(request.tp.value_or(1), 0, kMaxGpus + 1);

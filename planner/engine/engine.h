@@ -11,12 +11,12 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "planner/budget/request.h"
 #include "planner/budget/result.h"
 #include "planner/engine/flag_table.h"
+#include "planner/engine/pasted.h"
 #include "planner/engine/profile.h"
 #include "planner/engine/replica.h"
 #include "planner/engine/setup.h"
@@ -42,13 +42,6 @@ struct EngineTraits {
   std::string_view node_rank_flag;
   std::string_view rendezvous_flag;
 };
-
-// The values that pasted flags gave to settings which only their engine knows, by setting.
-struct PastedSetting {
-  std::string_view flag;
-  std::vector<std::string_view> values;  // At least one.
-};
-using PastedSettings = absl::flat_hash_map<std::string_view, PastedSetting>;
 
 // Immutable, and so thread-safe. An engine overrides the pure functions and either CreateReplica or
 // PlanServer; the rest have defaults that suit a simple one.
@@ -91,9 +84,6 @@ class ServingEngine {
   EngineTraits traits_;
   FlagTable flags_;
 };
-
-// A pasted count of ranks; 1 if the line has none.
-absl::StatusOr<int64_t> PastedRanks(const PastedSettings& pasted, std::string_view setting);
 
 // Makes a request that many whole copies of itself, as a data-parallel flag does.
 absl::Status Replicate(int64_t copies, PlanRequest& request);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -18,6 +19,11 @@ constexpr auto kTakes = std::to_array<Named<EngineFlag::Takes>>({
     {"optional", EngineFlag::Takes::kOptional},
     {"several", EngineFlag::Takes::kSeveral},
 });
+
+std::optional<EngineVersion> VersionIn(const JsonNode& versions, std::string_view flag) {
+  if (versions.size() == 0 || !versions[flag].present()) return std::nullopt;
+  return versions[flag].Parse(ParseEngineVersion).value();
+}
 
 }  // namespace
 
@@ -35,11 +41,15 @@ FlagTable::FlagTable(JsonDocument file) : file_(std::move(file)) {
         .sets = text("sets"),
         .to = text("to"),
         .neutral = text("neutral"),
-        .unmodelled = text("unmodelled")};
-    if (!text("added").empty()) flag.added = ParseEngineVersion(text("added")).value();
-    if (!text("removed").empty()) flag.removed = ParseEngineVersion(text("removed")).value();
+        .unmodelled = text("unmodelled"),
+        .kept = entry["kept"].BoolOr(false).value(),
+        .allowance = text("allowance"),
+        .allowance_mib = entry["mib"].IntOr(0).value(),
+        .band_mib = entry["band_mib"].IntOr(0).value()};
     for (size_t name = 0; name < entry["names"].size(); ++name) {
       flag.name = entry["names"][name].String().value();
+      flag.added = VersionIn(root["added"], flag.name);
+      flag.removed = VersionIn(root["removed"], flag.name);
       flags_.push_back(flag);
     }
   }
@@ -53,6 +63,17 @@ const EngineFlag* FlagTable::Find(std::string_view name) const {
                                            : std::ranges::equal(name, stem, {}, fold, fold);
   });
   return found == flags_.end() ? nullptr : &*found;
+}
+
+const EngineFlag* FlagTable::Complete(std::string_view name) const {
+  const EngineFlag* only = nullptr;
+  if (name.size() <= 2 || !name.starts_with("--")) return nullptr;
+  for (const EngineFlag& flag : flags_) {
+    if (!flag.name.starts_with(name)) continue;
+    if (only != nullptr && (flag.sets.empty() || flag.sets != only->sets)) return nullptr;
+    only = &flag;
+  }
+  return only;
 }
 
 }  // namespace blockfit

@@ -13,8 +13,8 @@
 
 namespace blockfit {
 
-// One spelling of a flag, or an environment variable. It has one of `sets`, `neutral` and
-// `unmodelled`.
+// One spelling of a flag, or an environment variable. It is `neutral` or `unmodelled`, or else
+// it has `sets`, `allowance` or both.
 struct EngineFlag {
   enum class Takes : uint8_t { kNothing, kOne, kOptional, kSeveral };
 
@@ -24,6 +24,10 @@ struct EngineFlag {
   std::string_view to;          // The value that it sets, if it takes none.
   std::string_view neutral;     // Why it changes no GPU memory.
   std::string_view unmodelled;  // How it does, and what the user can do about that.
+  bool kept = false;  // Though it sets something, the launch command repeats it as it was typed.
+  std::string_view allowance;  // Why memory is set aside for it.
+  int64_t allowance_mib = 0;
+  int64_t band_mib = 0;
   // The first version that has it, and the first that no longer does.
   std::optional<EngineVersion> added;
   std::optional<EngineVersion> removed;
@@ -36,6 +40,9 @@ class FlagTable {
 
   // The first entry that matches, where '-' and '_' stand for each other; or null.
   const EngineFlag* Find(std::string_view name) const;
+
+  // The flag that `name` abbreviates, as argparse allows where it can be only one; or null.
+  const EngineFlag* Complete(std::string_view name) const;
 
   const std::vector<EngineFlag>& flags() const { return flags_; }
   // The words that start the engine, such as "vllm serve".

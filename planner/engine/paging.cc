@@ -25,7 +25,8 @@ CacheGroupKind KindOf(AttentionSpan span) {
 
 }  // namespace
 
-absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const CacheFormat& format) {
+absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const CacheFormat& format,
+                                            const CacheChanges& changes) {
   CacheKinds sorted;
   auto& kinds = sorted.kinds_;
   const auto index_of = [&kinds](CacheGroupKind kind, int64_t window, Checked checked_bytes) {
@@ -38,14 +39,17 @@ absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const Ca
     if (same == kinds.end()) kinds.push_back({.kind = kind, .window = window, .bytes = bytes});
     return index;
   };
+  const auto index_of_attention = [&](const AttentionGeometry& layer, const CacheFormat& held) {
+    if (!changes.windows) return index_of(CacheGroupKind::kFull, 0, TokenBytes(layer, held));
+    return index_of(KindOf(layer.span), std::min(layer.window, kMaxContextTokens),
+                    TokenBytes(layer, held));
+  };
   // Each distinct block's kinds: for its attention and for its state, or -1.
   absl::InlinedVector<std::array<int, 2>, 8> members;
   for (const BlockInventory& block : inventory.distinct_blocks) {
     auto& [attention, state] = members.emplace_back(std::array{-1, -1});
     if (block.attention && !block.attention->shares_kv) {
-      attention = index_of(KindOf(block.attention->span),
-                           std::min(block.attention->window, kMaxContextTokens),
-                           TokenBytes(*block.attention, format));
+      attention = index_of_attention(*block.attention, format);
     }
     if (block.recurrent) {
       state = index_of(CacheGroupKind::kRecurrent, 0, StateBytes(*block.recurrent, format));
@@ -55,6 +59,10 @@ absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const Ca
     }
   }
   if (kinds.empty()) return BadInput("the model keeps no cache, so there is nothing to plan");
+
+  CacheFormat draft_format = format;
+  draft_format.ranks = changes.draft_ranks;
+  const int draft = changes.draft_layers > 0 ? index_of_attention(changes.draft, draft_format) : -1;
 
   const size_t stride = inventory.schedule.size() + 1;
   sorted.stride_ = static_cast<int64_t>(stride);
@@ -70,7 +78,9 @@ absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const Ca
       layers += std::cmp_equal(attention, i) || std::cmp_equal(state, i) ? 1 : 0;
       sorted.layers_before_[++position] = layers;
     }
-    kinds[i].layers = layers;
+    if (std::cmp_equal(draft, i))
+      sorted.layers_before_[position] += static_cast<int32_t>(changes.draft_layers);
+    kinds[i].layers = sorted.layers_before_[position];
   }
   return sorted;
 }
@@ -109,6 +119,16 @@ Demand Paging::MeanDemand(std::span<const LengthShare> mix, int64_t context) con
     const Demand demand = DemandOf(part.tokens);
     mean.pages += part.share * demand.pages;
     mean.sliding_tokens += part.share * demand.sliding_tokens;
+    for (CacheGroup group : groups_) {
+      const int64_t held = PagesPerRequest(group, part.tokens);
+      group.tokens_in_flight = 0;
+      mean.in_flight +=
+          part.share * static_cast<double>(held - PagesPerRequest(group, part.tokens));
+    }
+  }
+  for (const CacheGroup& group : groups_) {
+    mean.shared_limit +=
+        static_cast<double>(group.count * CeilDiv(group.tokens_in_flight, group.tokens_per_page));
   }
   return mean;
 }

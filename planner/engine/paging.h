@@ -35,7 +35,20 @@ struct Room {
 // What one request takes, or the mean request of a mix.
 struct Demand {
   double pages = 0;
+  // Windows hold the batch that is being computed beyond their own length. Of `pages`, this much is
+  // such tokens, of which all requests together hold at most `shared_limit` pages.
+  double in_flight = 0;
+  double shared_limit = 0;
   double sliding_tokens = 0;  // Where sliding windows have a pool of their own.
+};
+
+// How a replica's caches differ from the model's own.
+struct CacheChanges {
+  bool windows = true;  // Without them, every layer keeps all its tokens.
+  // A draft's layers, which lie with the last block.
+  AttentionGeometry draft;
+  int64_t draft_layers = 0;
+  int64_t draft_ranks = 1;
 };
 
 // A model's layers, sorted by what they cache.
@@ -54,7 +67,8 @@ class CacheKinds {
   };
 
   // Never empty: a model that keeps no cache is an error.
-  static absl::StatusOr<CacheKinds> Sort(const Inventory& inventory, const CacheFormat& format);
+  static absl::StatusOr<CacheKinds> Sort(const Inventory& inventory, const CacheFormat& format,
+                                         const CacheChanges& changes = {});
 
   std::span<Kind> all() { return kinds_; }
   std::span<const Kind> all() const { return kinds_; }
@@ -98,7 +112,9 @@ class Paging {
   // Of the mix's mean request or, without a mix, of one of the full context.
   Demand MeanDemand(std::span<const LengthShare> mix, int64_t context) const;
   double Requests(const Room& room, const Demand& demand) const {
-    return std::min(static_cast<double>(room.pages) / demand.pages, SidePoolRequests(room, demand));
+    const auto pages = static_cast<double>(room.pages);
+    const double sharing = (pages - demand.shared_limit) / (demand.pages - demand.in_flight);
+    return std::min(std::max(pages / demand.pages, sharing), SidePoolRequests(room, demand));
   }
   std::span<const CacheGroup> groups() const { return groups_; }
   bool has_state() const { return std::ranges::any_of(kinds_.all(), &CacheKinds::Kind::recurrent); }

@@ -28,6 +28,9 @@ struct EngineProfile {
   int least_capability = 0;  // That its published builds run on.
   // The optional settings that it has, by the names of blockfit's flags. Others are refused.
   std::vector<std::string> settings;
+  // Model types that it has stopped serving. An engine drops one class and not its relatives, so
+  // this is no trait for a child family to inherit.
+  std::vector<std::string> dropped_types;
 
   bool Covers(const EngineVersion& version) const;
   bool Has(std::string_view setting) const { return std::ranges::count(settings, setting) > 0; }

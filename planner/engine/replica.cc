@@ -25,7 +25,7 @@ Stage Replica::PriceStage(int64_t first_block, int64_t end_block, const Gpu& gpu
   AddLines(stage);
   stage.Add(
       {.term = &kExtraWeightsTerm, .bytes = setup_.request->extra_weight_bytes, .charged = true});
-  stage.Add({.term = &kReservedTerm, .bytes = setup_.request->reserved_bytes});
+  stage.Add(setup_.Reserved(gpu));
   return stage;
 }
 
@@ -46,11 +46,13 @@ void Replica::EqualizePools(std::span<Stage> stages) const {
 
 int64_t Replica::PoolBytes(const Stage& stage, double utilization) const {
   if (const std::optional<int64_t> fixed = setup_.request->cache_bytes) return *fixed;
+  if (const auto pages = setup_.features().pages)
+    return (Checked(*pages) * stage.page_cost.page_bytes).ValueOr(kMaxGpuBytes);
   return BudgetBytes(stage, utilization) - stage.charged - stage.withheld;
 }
 
 std::optional<Hazard> Replica::StartupHazard(const Stage& stage, double utilization) const {
-  const bool fixed_pool = setup_.request->cache_bytes.has_value();
+  const bool fixed_pool = setup_.fixed_pool();
   const int64_t free = stage.Free(PoolBytes(stage, utilization));
   if (free >= (fixed_pool ? Band(stage) : 0)) return std::nullopt;
   // The activation peak need not coincide with everything else, so only beyond it is this certain.

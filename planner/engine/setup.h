@@ -42,6 +42,16 @@ struct Setup {
     return request->stage_gpus.empty() ? std::span(&request->gpu, 1) : request->stage_gpus;
   }
   const Gpu& stage_gpu(size_t stage) const { return gpus()[gpus().size() == 1 ? 0 : stage]; }
+  const Features& features() const { return request->features; }
+  // Whether the request gives the pool's size, so that the utilization does not.
+  bool fixed_pool() const { return request->cache_bytes || features().pages; }
+  // What others hold on a GPU. Where the host shares its memory, that is never nothing.
+  BudgetLine Reserved(const Gpu& gpu) const {
+    constexpr int64_t kSystemBytes = int64_t{8} << 30;
+    if (!gpu.unified_memory || request->reserved_bytes > 0)
+      return {&kReservedTerm, request->reserved_bytes};
+    return {&kSystemTerm, kSystemBytes, kSystemBytes / 2};
+  }
   // The ranks that share one copy of the attention weights.
   int64_t attention_tp() const { return settings.tp / settings.dp_attention; }
   // The schedulers that requests are spread over, each with a cache of its own.

@@ -1,6 +1,5 @@
 #include "planner/footprint/cache.h"
 
-#include <algorithm>
 #include <cstdint>
 
 #include "absl/status/statusor.h"
@@ -37,9 +36,11 @@ Checked TokenBytes(const AttentionGeometry& attention, const CacheFormat& format
 Checked StateBytes(const RecurrentGeometry& state, const CacheFormat& format) {
   const int64_t channels =
       ShardExtent(state.conv_channels, state.grouped_channels, state.groups, format.ranks);
-  const Dtype state_dtype = state.state_dtype.value_or(format.state_dtype.value_or(format.dtype));
-  return Checked(channels) * std::max<int64_t>(state.conv_kernel - 1, 0) *
-             DtypeBytes(format.dtype) +
+  const Dtype usual = format.state_dtype.value_or(format.dtype);
+  const Dtype state_dtype = format.forces_state_dtype ? usual : state.state_dtype.value_or(usual);
+  const int64_t columns =
+      state.conv_kernel > 0 ? state.conv_kernel - 1 + format.proposed_tokens : 0;
+  return Checked(channels) * columns * DtypeBytes(format.dtype) +
          Checked(state.heads / format.ranks) * state.head_width * state.state_width *
              DtypeBytes(state_dtype);
 }

@@ -20,7 +20,9 @@ struct CacheFormat {
   bool scaled_latent = false;
   // Of recurrent state, unless the config fixes that. Unset: `dtype`.
   std::optional<Dtype> state_dtype;
-  int64_t ranks = 1;  // That the heads are split over.
+  bool forces_state_dtype = false;  // `state_dtype` holds whatever the config says.
+  int64_t proposed_tokens = 0;      // Speculation keeps a convolution's inputs for these too.
+  int64_t ranks = 1;                // That the heads are split over.
 };
 
 // One token in one layer, on one rank.

@@ -36,7 +36,7 @@ std::string LookupKey(std::string_view name) {
     }
   }
   std::string_view key = letters;
-  for (const std::string_view brand : {"nvidia", "geforce", "tesla", "amd", "instinct"}) {
+  for (const std::string_view brand : {"nvidia", "geforce", "tesla", "amd", "instinct", "radeon"}) {
     absl::ConsumePrefix(&key, brand);
   }
   return std::string(key);
@@ -131,6 +131,8 @@ absl::Status GpuCatalogue::Add(const JsonNode& card) {
   return absl::OkStatus();
 }
 
+bool GpuCatalogue::Has(std::string_view name) const { return index_.contains(LookupKey(name)); }
+
 absl::StatusOr<Gpu> GpuCatalogue::Find(std::string_view name) const {
   const std::string key = LookupKey(name);
   if (const auto found = index_.find(key); found != index_.end()) return gpus_[found->second];
@@ -170,7 +172,8 @@ bool IsSameCard(const Gpu& gpu, const Gpu& named) {
 absl::StatusOr<GpuChoice> ParseGpuChoice(std::string_view text, const GpuCatalogue& catalogue) {
   GpuChoice choice;
   text = absl::StripAsciiWhitespace(text);
-  if (const auto digits = ConsumeCount(text)) {
+  // A name such as 7900xtx is no count.
+  if (const auto digits = catalogue.Has(text) ? std::nullopt : ConsumeCount(text)) {
     int64_t count = 0;
     if (!absl::SimpleAtoi(*digits, &count) || count < 1 || count > kMaxGpus) {
       return BadInput("the number of GPUs is from 1 to the limit of {}, not {}",

@@ -34,6 +34,7 @@ class GpuCatalogue {
 
   // NotFound suggests the nearest name.
   absl::StatusOr<Gpu> Find(std::string_view name) const;
+  bool Has(std::string_view name) const;
 
  private:
   absl::Status Add(const JsonNode& card);

@@ -59,7 +59,7 @@ class Judge {
  private:
   Room StageRoom(const Stage& stage, double utilization, BandEnd end, int64_t context) const {
     const int64_t band =
-        setup_.request->cache_bytes ? 0 : stage.measured_band * replica_.BandFactor(context);
+        setup_.fixed_pool() ? 0 : stage.measured_band * replica_.BandFactor(context);
     return paging_.RoomIn(replica_.PoolBytes(stage, utilization) + band * static_cast<int>(end),
                           stage.page_cost);
   }
@@ -161,7 +161,7 @@ int64_t Judge::LongestContext() const {
 
 std::optional<double> Judge::LeastUtilization() const {
   constexpr double kSteps = 1000;
-  if (setup_.request->cache_bytes) return std::nullopt;
+  if (setup_.fixed_pool()) return std::nullopt;
   const std::optional<int64_t> least = LeastWhere(1, kSteps, [this](int64_t step) {
     const Room room = RoomAt(static_cast<double>(step) / kSteps, BandEnd::kBad);
     return Users(room) >= settings_.concurrency &&

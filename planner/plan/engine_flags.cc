@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -13,6 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "planner/engine/engine.h"
 #include "planner/footprint/gguf_bytes.h"
@@ -121,16 +123,44 @@ constexpr auto kSettings = std::to_array<Named<Setter>>({
     {"revision", nullptr},
 });
 
-absl::Status Set(const EngineFlag& known, std::vector<std::string_view> values, Reading& reading) {
+absl::Status Set(const EngineFlag& known, std::string_view member,
+                 std::vector<std::string_view> values, Reading& reading) {
   if (values.empty()) values.push_back(known.to);
   const auto* const shared = std::ranges::find(kSettings, known.sets, &Named<Setter>::name);
   if (shared == kSettings.end()) {
-    reading.engines_own[known.sets] = {known.name, std::move(values)};
+    reading.engines_own.Set(known.sets, known.name, member, values);
     return absl::OkStatus();
   }
+  if (!member.empty())
+    return BadInput("give {} one value, such as a JSON object, not dotted keys", known.name);
   if (shared->value == nullptr)
     return BadInput("give {} as the request's `{}`", known.name, known.sets);
   return WithContext(known.name, shared->value(values.front(), reading));
+}
+
+// Flags with the same reason share one allowance.
+void Allow(std::string_view name, const EngineFlag& known, Features& features) {
+  if (known.allowance.empty()) return;
+  const auto same = std::ranges::find(features.allowances, known.allowance, &Allowance::reason);
+  if (same == features.allowances.end()) {
+    features.allowances.push_back({Abbreviate(name), std::string(known.allowance),
+                                   known.allowance_mib * kMiB, known.band_mib * kMiB});
+  } else if (!absl::StrContains(same->flags, name) && same->flags.size() < 200) {
+    absl::StrAppend(&same->flags, ", ", Abbreviate(name));
+  }
+}
+
+// Whether the user has said to take a flag or variable as changing no memory.
+bool Overridden(std::string_view name, PlanRequest& request) {
+  const auto bare = [](std::string_view flag) {
+    return flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
+  };
+  if (std::ranges::none_of(request.allowed_flags,
+                           [&](std::string_view flag) { return SameName(bare(flag), bare(name)); }))
+    return false;
+  request.features.notes.push_back(
+      absl::StrCat(Abbreviate(name), " is not modelled, and is taken to change no memory."));
+  return true;
 }
 
 absl::Status RefuseUnmodelled(std::string_view name, const EngineFlag& known, EngineKind engine) {
@@ -190,23 +220,26 @@ absl::Status ApplyFlag(const Flag& flag, std::span<const std::string_view> own_f
   const EngineFlag* known = table.Find(flag.name);
   if (known == nullptr && table.flexible() && flag.name.starts_with("--no")) {
     known = table.Find(Opposite(flag.name));
-    if (known != nullptr && known->unmodelled.empty() &&
-        known->takes != EngineFlag::Takes::kNothing) {
+    if (known != nullptr && (!known->sets.empty() || known->takes != EngineFlag::Takes::kNothing)) {
       known = nullptr;
     }
   }
-  if (known == nullptr) return RefuseUnknown(flag.name, own_flags, engine.kind);
-  if (!known->unmodelled.empty()) return RefuseUnmodelled(flag.name, *known, engine.kind);
+  if (known == nullptr || !known->unmodelled.empty()) {
+    if (Overridden(flag.name, reading.request)) {
+      reading.Keep(flag.words);
+      return absl::OkStatus();
+    }
+    return known == nullptr ? RefuseUnknown(flag.name, own_flags, engine.kind)
+                            : RefuseUnmodelled(flag.name, *known, engine.kind);
+  }
   RETURN_IF_ERROR(CheckVersionHas(*known, engine));
   RETURN_IF_ERROR(CheckValueCount(flag, known->takes));
-  if (known->sets.empty()) {
-    reading.Keep(flag.words);
-    return absl::OkStatus();
-  }
-  if (NameIn(flag.words[0]) != flag.name) {
-    return BadInput("give {} one value, such as a JSON object, not dotted keys", flag.name);
-  }
-  return Set(*known, flag.values, reading);
+  Allow(flag.name, *known, reading.request.features);
+  if (known->sets.empty() || known->kept) reading.Keep(flag.words);
+  if (known->sets.empty()) return absl::OkStatus();
+  const std::string_view member =
+      absl::StripPrefix(NameIn(flag.words[0]).substr(flag.name.size()), ".");
+  return Set(*known, member, flag.values, reading);
 }
 
 // A variable that the table does not match belongs to some other program.
@@ -216,11 +249,49 @@ absl::Status ApplyVariable(std::string_view word, Reading& reading) {
   const std::string_view value = word.substr(name.size() + 1);
   const EngineKind engine = reading.request.engine.kind;
   if (const EngineFlag* const known = EngineOf(engine).flags().Find(name)) {
-    if (!known->unmodelled.empty()) return RefuseUnmodelled(name, *known, engine);
-    if (!known->sets.empty()) return Set(*known, {value}, reading);
+    if (!known->unmodelled.empty() && !Overridden(name, reading.request))
+      return RefuseUnmodelled(name, *known, engine);
+    Allow(name, *known, reading.request.features);
+    if (!known->sets.empty()) {
+      RETURN_IF_ERROR(Set(*known, "", {value}, reading));
+      if (!known->kept) return absl::OkStatus();
+    }
   }
   reading.request.launch_environment.emplace_back(name, value);
   return absl::OkStatus();
+}
+
+// A line that names no version is for the newest one that has all its flags.
+void ChooseVersion(std::span<const Flag> flags, PlanRequest& request) {
+  if (request.engine.version) return;
+  const EngineFlag* first_removed = nullptr;
+  for (const Flag& flag : flags) {
+    const EngineFlag* const known = EngineOf(request.engine.kind).flags().Find(flag.name);
+    if (known == nullptr || !known->removed) continue;
+    if (first_removed == nullptr || known->removed < first_removed->removed) first_removed = known;
+  }
+  if (first_removed == nullptr) return;
+  const EngineVersion removed = *first_removed->removed;
+  EngineVersion last = {removed.major, removed.minor - 1};
+  // Before a new major version comes the last profile of the old one.
+  if (removed.minor == 0) last = NearestProfile({request.engine.kind, last}).through;
+  request.engine.version = last;
+  request.features.notes.push_back(
+      absl::StrCat("This plan is for ", VersionName(*request.engine.version),
+                   ", the newest version known to have ", first_removed->name, "."));
+}
+
+// All refusals in one error, so that a line can be mended in one go.
+absl::Status Together(std::span<const absl::Status> refusals) {
+  constexpr size_t kMostListed = 20;
+  if (refusals.empty()) return absl::OkStatus();
+  std::vector<std::string_view> messages;
+  for (const absl::Status& refusal : refusals.first(std::min(refusals.size(), kMostListed)))
+    messages.push_back(refusal.message());
+  if (std::ranges::any_of(refusals, absl::IsUnimplemented)) {
+    messages.emplace_back("--allow-unmodelled=FLAG plans as if a flag changed no memory");
+  }
+  return absl::Status(refusals.front().code(), absl::StrJoin(messages, "\n"));
 }
 
 }  // namespace
@@ -242,18 +313,23 @@ absl::Status ApplyEngineFlags(std::span<const std::string> words,
                               PlanRequest& request) {
   for (const std::string& word : words) RETURN_IF_ERROR(CheckNotDamaged(word));
   Reading reading = {.model = model, .request = request};
-  for (; !words.empty() && !IsFlagWord(words[0]); words = words.subspan(1)) {
-    RETURN_IF_ERROR(ApplyVariable(words[0], reading));
-  }
+  std::vector<absl::Status> refusals;
+  const auto note = [&refusals](absl::Status status) {
+    if (!status.ok()) refusals.push_back(std::move(status));
+  };
+  for (; !words.empty() && !IsFlagWord(words[0]); words = words.subspan(1))
+    note(ApplyVariable(words[0], reading));
   const std::vector<Flag> flags = SplitFlags(words);
+  ChooseVersion(flags, request);
   // Where each name stands last, so that the later of two opposite switches wins.
   absl::flat_hash_map<std::string_view, const Flag*> last;
   for (const Flag& flag : flags) last[flag.name] = &flag;
   for (const Flag& flag : flags) {
     const auto opposite = last.find(Opposite(flag.name));
     if (opposite != last.end() && opposite->second > &flag && flag.values.empty()) continue;
-    RETURN_IF_ERROR(ApplyFlag(flag, own_flags, reading));
+    note(ApplyFlag(flag, own_flags, reading));
   }
+  RETURN_IF_ERROR(Together(refusals));
   return EngineOf(request.engine.kind).ApplySettings(reading.engines_own, model, request);
 }
 

@@ -241,6 +241,11 @@ absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& reques
         "nothing to plan; `size` gives its weights",
         setup.inventory->model_type);
   }
+  if (std::ranges::count(setup.profile->dropped_types, setup.inventory->model_type) > 0) {
+    return Error(absl::StatusCode::kFailedPrecondition,
+                 "{} {} no longer implements {}; name an older version with --engine",
+                 setup.engine->title(), setup.profile->Versions(), setup.inventory->model_type);
+  }
   setup.towers = !request.text_only && !setup.inventory->towers.empty();
   RETURN_IF_ERROR(CheckGpus(setup));
   RETURN_IF_ERROR(ResolveParallelism(setup));
@@ -290,8 +295,10 @@ std::vector<std::string> SetupAssumptions(const Setup& setup) {
                                  " is inferred, not from a log; --gpu-memory sets yours."));
   }
   if (std::ranges::any_of(gpus, &Gpu::unified_memory) && setup.request->reserved_bytes == 0) {
-    notes.emplace_back("The host shares this memory and is given none; --reserved sets its part.");
+    notes.emplace_back(
+        "The host shares this memory and is given a usual part of it; --reserved sets yours.");
   }
+  notes.insert(notes.end(), setup.features().notes.begin(), setup.features().notes.end());
   if (const int64_t extra = setup.request->extra_weight_bytes; extra > 0) {
     notes.push_back(
         absl::StrCat("Each GPU's weights include ", FormatBytes(extra), " of extra ones."));

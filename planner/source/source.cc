@@ -191,8 +191,10 @@ absl::StatusOr<Model> LoadModel(std::string_view model, const SourceOptions& opt
   if (hub && !LooksLikeFileName(hub->id)) {
     return LoadFromHub(model, *hub, options, std::move(files));
   }
-  if (!options.revision.empty())
+  // A local copy has one revision, and the engines ignore the flag for it too.
+  if (!options.revision.empty() && type == fs::file_type::not_found) {
     return BadInput("--revision applies only to a Hub id (owner/name)");
+  }
   if (text) return LoadText("config", std::string(model), std::move(files));
   if (preset) return LoadPreset(*preset, std::move(files));
   if (model == "-") {

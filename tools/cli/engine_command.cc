@@ -35,6 +35,12 @@ bool StandsFor(std::string_view typed, std::string_view word) {
   return word == "python" ? typed.starts_with(word) : typed == word;
 }
 
+// A word of `env`, `nohup`, `exec`, `sudo` or `uv run`, which only start what follows.
+bool IsLauncher(std::string_view word) {
+  return word == "env" || word == "nohup" || word == "exec" || word == "sudo" || word == "uv" ||
+         word == "run";
+}
+
 struct EngineCommand {
   EngineKind engine;
   size_t begin;
@@ -61,6 +67,16 @@ absl::Status CheckSpelling(std::string_view flag, const OptionSpec* option, Engi
   if (known == nullptr) return CheckNotAnotherEngines(flag, engine);
   if (table.flexible() || known->name == flag) return absl::OkStatus();
   return BadInput("{} would refuse {}, which it spells {}", EngineTitle(engine), flag, known->name);
+}
+
+// `format` and `check` are the command line's own, and are not among the question's options.
+void SpellOut(std::span<const OptionSpec> options, const FlagTable& table, std::string& word) {
+  const std::string_view flag = NameIn(word);
+  if (flag == "--format" || flag == "--check" || FindOption(options, flag) != nullptr ||
+      table.Find(flag) != nullptr)
+    return;
+  if (const EngineFlag* const whole = table.Complete(flag))
+    word.replace(0, flag.size(), whole->name);
 }
 
 absl::Status CheckSameEngine(std::span<const std::string> words, EngineKind engine) {
@@ -137,8 +153,9 @@ absl::StatusOr<std::vector<std::string>> WithoutEngineCommand(std::span<const Op
   }
   if (const std::optional<EngineCommand> command = FindCommand(rest)) {
     RETURN_IF_ERROR(CheckSameEngine(rest, command->engine));
-    for (const std::string& word : std::span(rest).subspan(command->end)) {
+    for (std::string& word : std::span(rest).subspan(command->end)) {
       if (!IsFlagWord(word)) continue;
+      SpellOut(options, EngineOf(command->engine).flags(), word);
       const std::string_view flag = NameIn(word);
       RETURN_IF_ERROR(CheckSpelling(flag, FindOption(options, flag), command->engine));
     }
@@ -146,8 +163,8 @@ absl::StatusOr<std::vector<std::string>> WithoutEngineCommand(std::span<const Op
     std::vector<std::string> implied = {absl::StrCat("--engine=", EngineKindName(command->engine)),
                                         "--serve-line"};
     size_t begin = command->begin;
-    for (; begin > 0 && (IsAssignment(rest[begin - 1]) || rest[begin - 1] == "env"); --begin) {
-      if (rest[begin - 1] != "env")
+    for (; begin > 0 && (IsAssignment(rest[begin - 1]) || IsLauncher(rest[begin - 1])); --begin) {
+      if (IsAssignment(rest[begin - 1]))
         implied.insert(implied.begin(), "--engine-flags=" + rest[begin - 1]);
     }
     rest.erase(rest.begin() + static_cast<ptrdiff_t>(begin),

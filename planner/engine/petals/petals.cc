@@ -49,8 +49,7 @@ class Petals final : public ServingEngine {
 
   absl::Status ApplySettings(const PastedSettings& pasted, const Model& /*model*/,
                              PlanRequest& request) const override {
-    if (const auto devices = pasted.find("devices"); devices != pasted.end())
-      request.tp = std::ssize(devices->second.values);
+    if (pasted.Has("devices")) request.tp = pasted.Count("devices");
     return absl::OkStatus();
   }
 

@@ -52,10 +52,10 @@ absl::StatusOr<Server> BudgetServer(const Setup& setup) {
 
   // In Petals' order of operations, so that the floor falls where its own does.
   const auto devices = static_cast<double>(setup.settings.tp);
-  const double total =
-      static_cast<double>(setup.stage_gpu(0).memory_bytes - setup.request->reserved_bytes -
-                          setup.request->extra_weight_bytes) *
-      devices;
+  const double total = static_cast<double>(setup.stage_gpu(0).memory_bytes -
+                                           setup.Reserved(setup.stage_gpu(0)).bytes -
+                                           setup.request->extra_weight_bytes) *
+                       devices;
   server.autograd_bytes =
       kAutogradBytes * devices / kAutogradWidth * static_cast<double>(inventory.hidden_size);
   const double blocks = std::floor(
@@ -82,7 +82,7 @@ RankBudget DeviceBudget(const Setup& setup, const Server& server) {
                    {&kExtraWeightsTerm, setup.request->extra_weight_bytes},
                    {&kAutogradTerm, static_cast<int64_t>(autograd)},
                    {&kCacheTerm, CeilDiv(blocks * server.cache_bytes, devices)},
-                   {&kReservedTerm, setup.request->reserved_bytes}});
+                   setup.Reserved(setup.stage_gpu(0))});
 }
 
 // A session reserves its full length in the cache when it opens.

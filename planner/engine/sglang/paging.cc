@@ -85,6 +85,8 @@ SglangPaging::SglangPaging(CacheKinds kinds, const Setup& setup, const SglangRul
   if (has_state())
     states_ =
         request.prefix_caching.value_or(rules.hybrid_prefix_caching) ? rules.cached_states : 1;
+  // Verifying proposals keeps a state for each of them.
+  if (states_ > 0 && setup.features().speculation) states_ += setup.features().speculation->tokens;
   if (states_ == 1) fixed_slots_ = request.max_seqs.value_or(0);
   if (request.cache_tokens) most_pages_ = *request.cache_tokens / groups_[0].tokens_per_page;
 

@@ -21,6 +21,8 @@ namespace blockfit {
 struct SglangRules : TorchRules {
   // The traits of the families whose tokens it frees outside the window; "*" is all of them.
   std::vector<std::string> sliding_pool_families;
+  // The model types whose towers it loads but does not run, unless it is told to.
+  std::vector<std::string> idle_tower_types;
   bool attention_dp_flag = false;  // It has --attn-dp-size.
 
   void Read(ProfileEntry& entry);
@@ -28,6 +30,8 @@ struct SglangRules : TorchRules {
 
 // The largest batch that a CUDA graph is captured for.
 int64_t SglangGraphBatch(const Setup& setup, const SglangRules& rules);
+// What it multiplies the fraction by, whether that was given or not.
+double FractionScale(const Setup& setup);
 // The default, which follows from the GPU, the batch limits and the parallelism.
 double StaticFraction(const Setup& setup, const SglangRules& rules);
 

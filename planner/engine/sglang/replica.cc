@@ -84,13 +84,18 @@ class SglangReplica final : public TorchReplica {
 
   void Explain(std::span<const Stage> stages, PlanResult& result) const override {
     result.assumptions = Assumptions(stages);
+    if (FractionScale(setup()) < 1) {
+      result.assumptions.emplace_back(
+          "With AITER and more than 8,192 tokens, SGLang uses 85% of the static fraction.");
+    }
     result.launch = SglangCommand(setup(), rules_);
   }
 
  private:
   // What stays outside the fraction is a share of the fullest GPU's free memory, on all of them.
   int64_t BudgetBytes(const Stage& stage, double utilization) const override {
-    return FreeAtStart(*stage.gpu) - least_free_ + Share(least_free_, utilization);
+    return FreeAtStart(*stage.gpu) - least_free_ +
+           Share(least_free_, utilization * FractionScale(setup()));
   }
 
   const SglangRules& rules_;
@@ -101,14 +106,25 @@ class SglangReplica final : public TorchReplica {
 }  // namespace
 
 int64_t SglangGraphBatch(const Setup& setup, const SglangRules& rules) {
+  if (setup.features().graph_batch) return *setup.features().graph_batch;
   if (rules.prefill_graphs && setup.request->max_seqs) return *setup.request->max_seqs;
   const BatchDefaults& defaults = rules.BatchesFor(setup.stage_gpu(0));
   return setup.settings.tp < 4 ? defaults.graph : defaults.graph_from_tp4;
 }
 
+double FractionScale(const Setup& setup) {
+  // AITER, its attention on AMD, keeps a workspace for long contexts outside the fraction.
+  const std::string& backend = setup.features().attention_backend;
+  const bool aiter =
+      backend == "aiter" || (backend.empty() && setup.stage_gpu(0).vendor == GpuVendor::kAmd);
+  return aiter && setup.settings.context > 8192 ? 0.85 : 1;
+}
+
 double StaticFraction(const Setup& setup, const SglangRules& rules) {
   const double gpu_mib = static_cast<double>(setup.stage_gpu(0).memory_bytes) / kMiB;
-  const double fraction = (1 - ReserveMiB(setup, rules, gpu_mib) / gpu_mib) * TowerFactor(setup);
+  const bool idle = std::ranges::count(rules.idle_tower_types, setup.inventory->model_type) > 0;
+  const double fraction =
+      (1 - ReserveMiB(setup, rules, gpu_mib) / gpu_mib) * (idle ? 1 : TowerFactor(setup));
   return std::max(std::round(fraction * 1000), 1.0) / 1000;
 }
 

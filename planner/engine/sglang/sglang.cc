@@ -3,10 +3,12 @@
 #include "planner/engine/sglang/sglang.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,22 +16,36 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "planner/engine/sglang/parts.h"
+#include "planner/engine/torch/features.h"
 #include "planner/engine/torch/precision.h"
 #include "planner/engine/torch/sharding.h"
 #include "quant/base/errors.h"
+#include "quant/base/limits.h"
+#include "quant/base/names.h"
 #include "quant/base/status_macros.h"
 
 namespace blockfit {
 namespace {
 
-// With only one kind of graph turned off, the plan still counts both.
-void ApplyGraphSwitches(const PastedSettings& pasted, PlanRequest& request) {
-  if (pasted.contains("decode_graphs") && pasted.contains("prefill_graphs")) request.eager = true;
-  for (const std::string_view setting : {"decode_graphs", "prefill_graphs"}) {
-    if (const auto off = pasted.find(setting); off != pasted.end() && !request.eager) {
-      request.launch_arguments.emplace_back(off->second.flag);
-    }
-  }
+constexpr int64_t kSpeculatingRequests = 48;  // Its default limit with speculation.
+
+// EAGLE without a draft runs the model's own prediction layers.
+absl::Status ReadSpeculation(const PastedSettings& pasted, PlanRequest& request) {
+  using enum Speculation::Method;
+  static constexpr auto kMethods =
+      std::to_array<Named<Speculation::Method>>({{"EAGLE", kEagle},
+                                                 {"EAGLE3", kEagle3},
+                                                 {"NEXTN", kPredictionLayers},
+                                                 {"NGRAM", kLookup},
+                                                 {"STANDALONE", kDraftModel}});
+  ASSIGN_OR_RETURN(const std::optional<std::string> method, pasted.Text("speculation_method"));
+  if (!method) return absl::OkStatus();
+  Speculation& speculation = request.features.speculation.emplace(Speculation{.tokens = 4});
+  ASSIGN_OR_RETURN(speculation.method, ParseName(kMethods, "speculative algorithm", *method));
+  RETURN_IF_ERROR(pasted.ReadText("draft", "", speculation.draft_name));
+  if (speculation.method == kEagle && speculation.draft_name.empty())
+    speculation.method = kPredictionLayers;
+  return pasted.ReadCount("proposed_tokens", "", kMostProposedTokens, speculation.tokens);
 }
 
 class Sglang final : public ServingEngine {
@@ -64,7 +80,10 @@ class Sglang final : public ServingEngine {
     // Its flags count over all attention groups; ours count for each.
     settings.max_batched_tokens = request.max_batched_tokens.value_or(
         std::max<int64_t>(defaults.tokens / settings.dp_attention, 1));
-    settings.max_seqs = request.max_seqs.value_or(defaults.sequences);
+    settings.max_seqs = request.max_seqs.value_or(
+        setup.features().speculation
+            ? std::max<int64_t>(kSpeculatingRequests / settings.dp_attention, 1)
+            : defaults.sequences);
     settings.utilization =
         request.utilization ? *request.utilization : StaticFraction(setup, rules);
     return absl::OkStatus();
@@ -81,11 +100,21 @@ class Sglang final : public ServingEngine {
   // Attention groups are counted within the TP, and whole replicas beside it.
   absl::Status ApplySettings(const PastedSettings& pasted, const Model& /*model*/,
                              PlanRequest& request) const override {
-    ApplyGraphSwitches(pasted, request);
-    const bool named_groups = pasted.contains("attention_groups");
-    ASSIGN_OR_RETURN(const int64_t groups,
-                     PastedRanks(pasted, named_groups ? "attention_groups" : "data_parallel"));
-    ASSIGN_OR_RETURN(const int64_t expert_ranks, PastedRanks(pasted, "expert_ranks"));
+    // A slot's rank is that of the largest adapter, which only the adapters' own files give.
+    RETURN_IF_ERROR(ReadSharedFeatures(pasted, {.slots = 8, .rank = 64}, request.features));
+    RETURN_IF_ERROR(ReadSpeculation(pasted, request));
+    // With only one kind of graph turned off, the plan still counts both.
+    if (pasted.Has("decode_graphs") && pasted.Has("prefill_graphs")) request.eager = true;
+    for (const std::string_view graphs : {"decode_graphs", "prefill_graphs"}) {
+      if (pasted.Has(graphs) && !request.eager)
+        request.launch_arguments.emplace_back(pasted.Flag(graphs));
+    }
+    const bool named_groups = pasted.Has("attention_groups");
+    int64_t groups = 1;
+    int64_t expert_ranks = 1;
+    RETURN_IF_ERROR(pasted.ReadCount(named_groups ? "attention_groups" : "data_parallel", "",
+                                     kMaxGpus, groups));
+    RETURN_IF_ERROR(pasted.ReadCount("expert_ranks", "", kMaxGpus, expert_ranks));
     if (expert_ranks > 1) {
       if (expert_ranks != request.tp.value_or(request.gpus.value_or(1))) {
         return Error(absl::StatusCode::kUnimplemented,
@@ -93,7 +122,7 @@ class Sglang final : public ServingEngine {
       }
       request.expert_parallel = true;
     }
-    if (groups == 1 || (!named_groups && !pasted.contains("shares_experts")))
+    if (groups == 1 || (!named_groups && !pasted.Has("shares_experts")))
       return Replicate(groups, request);
     request.dp_attention = groups;
     // Its limits are over all groups.
@@ -112,6 +141,7 @@ class Sglang final : public ServingEngine {
 void SglangRules::Read(ProfileEntry& entry) {
   TorchRules::Read(entry);
   entry.Read("sliding_pool_families", sliding_pool_families);
+  entry.Read("idle_tower_types", idle_tower_types);
   entry.Read("attention_dp_flag", attention_dp_flag);
 }
 

@@ -22,7 +22,9 @@ void AddModelFlags(const Setup& setup, const TorchRules& rules, CommandWriter& c
   if (request.quant == Quant::kFp8) command.Flag("--quantization", rules.fp8_method);
   if (request.quant == Quant::kNf4) command.Flag("--quantization", "bitsandbytes");
   if (setup.settings.eager) command.Words(rules.eager_flags);
-  if (request.text_only && !setup.inventory->towers.empty()) {
+  // A pasted line may already say so, in a flag that is kept.
+  if (request.text_only && !setup.inventory->towers.empty() &&
+      std::ranges::count(request.launch_arguments, rules.text_only_flags.front()) == 0) {
     command.Words(rules.text_only_flags);
   }
 }

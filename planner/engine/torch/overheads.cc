@@ -1,6 +1,7 @@
 #include "planner/engine/torch/overheads.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "quant/base/limits.h"
@@ -19,6 +20,8 @@ constexpr int64_t kContextBytes = 384 * kMiB;
 constexpr int64_t kHopperContextBytes = 576 * kMiB;
 constexpr int64_t kNcclBytes = 192 * kMiB;
 constexpr int64_t kHopperNcclBytes = kGiB;
+// SGLang logs on eight MI300X and MI355X show from 2.9 to 3.7 GiB.
+constexpr int64_t kRcclBytes = 3400 * kMiB;
 
 double Real(int64_t value) { return static_cast<double>(value); }
 double MiB(double count) { return count * kMiB; }
@@ -126,7 +129,7 @@ Overheads::Overheads(const Setup& setup, const TorchRules& rules, const Warmup& 
       encoding_ =
           std::max(encoding_, element * EncodingElements(setup, tower, terms_.tower_copies));
     }
-  } else if (!settings.eager && warmup.compiles_embedding) {
+  } else if (!settings.eager && setup.features().compiles && warmup.compiles_embedding) {
     // torch.compile tunes the embedding's kernel on a table of the same size. Multimodal models
     // look their tokens up outside the compiled graph.
     compiling_ = Real(embedding_bytes) + terms_.output_copies * hidden_states;
@@ -138,6 +141,8 @@ Overheads::Overheads(const Setup& setup, const TorchRules& rules, const Warmup& 
   const double graphs =
       GraphCount(warmup.graph_batch) + (rules.prefill_graphs ? GraphCount(kFullSet) : 0);
   graph_share_ = graphs / GraphCount(kFullSet) * (v2 ? terms_.v2_graph_scale : 1);
+  // Graphs hold the tokens that all attention groups send to the experts.
+  graph_share_ *= std::sqrt(Real(warmup.graph_groups));
 }
 
 double Overheads::WarmPeak(const Stage& stage) const {
@@ -158,7 +163,7 @@ int64_t Overheads::Runtime(const Stage& stage) const {
 }
 
 int64_t Overheads::Graphs(const Stage& stage) const {
-  if (setup_.settings.eager) return 0;
+  if (setup_.settings.eager || !setup_.features().graphs) return 0;
   const double full_set = terms_.graph_mib +
                           terms_.graph_block_mib * Real(stage.end_block - stage.first_block) +
                           (experts_ ? terms_.graph_experts_mib : 0);
@@ -167,6 +172,7 @@ int64_t Overheads::Graphs(const Stage& stage) const {
 
 int64_t Overheads::ContextOn(const Gpu& gpu) const {
   const bool distributed = setup_.settings.tp * setup_.settings.pp > 1;
+  if (gpu.vendor == GpuVendor::kAmd && distributed) return kHopperContextBytes + kRcclBytes;
   if (HopperOrLater(gpu)) return kHopperContextBytes + (distributed ? kHopperNcclBytes : 0);
   return kContextBytes + (distributed ? kNcclBytes : 0);
 }

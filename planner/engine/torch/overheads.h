@@ -21,6 +21,7 @@ struct Warmup {
   int64_t graph_batch = 0;        // The largest batch that a CUDA graph is captured for.
   int64_t sampled_sequences = 0;  // The most that are sampled at once.
   bool compiles_embedding = false;
+  int64_t graph_groups = 1;  // Attention groups whose tokens meet inside a graph.
 };
 
 class Overheads {

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
 #include "planner/engine/engine.h"
+#include "planner/engine/torch/draft.h"
 #include "planner/footprint/cache.h"
 #include "planner/hardware/gpu.h"
 #include "quant/base/errors.h"
@@ -176,12 +177,20 @@ absl::StatusOr<CacheKinds> SortCaches(const Setup& setup, const TorchRules& rule
     return UnmodelledPaging("compressed attention");
   }
   const PlanSettings& settings = setup.settings;
-  return CacheKinds::Sort(*setup.inventory,
-                          {.dtype = settings.dtype,
-                           .kv_dtype = ElementType(settings),
-                           .scaled_latent = settings.kv_dtype == KvDtype::kFp8DsMla,
-                           .state_dtype = rules.float32_state ? Dtype::kFloat32 : settings.dtype,
-                           .ranks = setup.attention_tp()});
+  const Features& features = setup.features();
+  ASSIGN_OR_RETURN(Draft draft, SizeDraft(setup, rules));
+  draft.cache.windows = !features.keeps_all_tokens;
+  return CacheKinds::Sort(
+      *setup.inventory,
+      {.dtype = settings.dtype,
+       .kv_dtype = ElementType(settings),
+       .scaled_latent = settings.kv_dtype == KvDtype::kFp8DsMla,
+       .state_dtype =
+           features.state_dtype.value_or(rules.float32_state ? Dtype::kFloat32 : settings.dtype),
+       .forces_state_dtype = features.state_dtype.has_value(),
+       .proposed_tokens = features.speculation ? features.speculation->tokens : 0,
+       .ranks = setup.attention_tp()},
+      draft.cache);
 }
 
 int64_t BasePageTokens(const Setup& setup, int64_t usual) {

@@ -19,6 +19,12 @@ namespace {
 
 using absl::StrCat;
 
+constexpr BudgetTerm kAdaptersTerm = {"adapters", "LoRA slots", BudgetPart::kWeights};
+constexpr BudgetTerm kDraftTerm = {"draft", "Draft", BudgetPart::kWeights};
+constexpr BudgetTerm kAssumedDraftTerm = {"draft", "Draft", BudgetPart::kWeights, true};
+constexpr BudgetTerm kTransferTerm = {"cache_transfer", "Cache transfer", BudgetPart::kRuntime};
+constexpr BudgetTerm kAllowanceTerm = {"allowances", "Allowances", BudgetPart::kRuntime, true};
+
 // Where the measurements stop.
 constexpr int64_t kLongestMeasuredContext = 32'768;
 constexpr int64_t kLargestMeasuredSplit = 4;
@@ -105,6 +111,7 @@ TorchReplica::TorchReplica(const Setup& setup, const TorchRules& rules, const Po
     : Replica(setup, pool_rules),
       rules_(rules),
       charges_(charges),
+      draft_(SizeDraft(setup, rules).value_or(Draft())),
       weights_(setup, rules),
       overheads_(setup, rules, warmup, weights_.embedding_bytes()),
       unmeasured_(UnmeasuredSettings(setup)) {}
@@ -114,7 +121,7 @@ bool TorchReplica::Extrapolates(int64_t context) const {
 }
 
 int64_t TorchReplica::FreeAtStart(const Gpu& gpu) const {
-  return gpu.memory_bytes - overheads_.ContextOn(gpu) - setup().request->reserved_bytes;
+  return gpu.memory_bytes - overheads_.ContextOn(gpu) - setup().Reserved(gpu).bytes;
 }
 
 void TorchReplica::AddLines(Stage& stage) const {
@@ -136,6 +143,42 @@ void TorchReplica::AddLines(Stage& stage) const {
         Share(before + line.bytes, terms.overhead_band) - Share(before, terms.overhead_band);
     stage.Add(line);
     if (moves && !line.charged) stage.measured_band += line.band_bytes;
+  }
+  AddFeatureLines(stage);
+}
+
+void TorchReplica::AddFeatureLines(Stage& stage) const {
+  const Features& features = setup().features();
+  const auto add = [&stage](const BudgetLine& line) {
+    if (line.bytes > 0) stage.Add(line);
+  };
+  add({&kAdaptersTerm, weights_.AdapterBytes(stage.first_block, stage.end_block), 0, true});
+  if (stage.end_block == setup().inventory->num_blocks()) {
+    // An EAGLE head that has an embedding of its own is twice the usual size.
+    add(draft_.assumed
+            ? BudgetLine{&kAssumedDraftTerm, draft_.weight_bytes, draft_.weight_bytes / 2, true}
+            : BudgetLine{&kDraftTerm, draft_.weight_bytes,
+                         Share(draft_.weight_bytes, overheads_.terms().weight_band), true});
+  }
+  add({&kTransferTerm, features.transfer_bytes, 0, charges_.activations_and_runtime});
+  BudgetLine allowed = {.term = &kAllowanceTerm, .charged = charges_.activations_and_runtime};
+  for (const Allowance& allowance : features.allowances) {
+    allowed.bytes += allowance.bytes;
+    allowed.band_bytes += allowance.band_bytes;
+  }
+  add(allowed);
+}
+
+void TorchReplica::AddFeatureAssumptions(std::vector<std::string>& notes) const {
+  if (draft_.assumed) {
+    notes.emplace_back(
+        "The draft's shape could not be read, so it is taken to be the usual one of its method, "
+        "and the band is wider.");
+  }
+  for (const Allowance& allowance : setup().features().allowances) {
+    notes.push_back(StrCat(FormatBytes(allowance.bytes),
+                           " is allowed, and the band is wider, for what ", allowance.reason, ": ",
+                           allowance.flags, "."));
   }
 }
 
@@ -172,6 +215,7 @@ std::vector<std::string> TorchReplica::Assumptions(std::span<const Stage> stages
                            " gives every stage the cache of the one with least memory free."));
   }
   AddWeightAssumptions(setup, notes);
+  AddFeatureAssumptions(notes);
   AddCacheAssumptions(setup, notes);
   return notes;
 }

@@ -12,6 +12,7 @@
 #include "absl/container/inlined_vector.h"
 #include "planner/engine/replica.h"
 #include "planner/engine/setup.h"
+#include "planner/engine/torch/draft.h"
 #include "planner/engine/torch/overheads.h"
 #include "planner/engine/torch/rules.h"
 #include "planner/engine/torch/sharding.h"
@@ -27,7 +28,7 @@ struct Charges {
 
 class TorchReplica : public Replica {
  public:
-  // Requires that CheckShardable passes. Keeps references to `setup` and `rules`.
+  // Requires that CheckShardable and SortCaches pass. Keeps references to `setup` and `rules`.
   TorchReplica(const Setup& setup, const TorchRules& rules, const PoolRules& pool_rules,
                const Warmup& warmup, const Charges& charges);
 
@@ -41,9 +42,12 @@ class TorchReplica : public Replica {
 
  private:
   void AddLines(Stage& stage) const final;
+  void AddFeatureLines(Stage& stage) const;
+  void AddFeatureAssumptions(std::vector<std::string>& notes) const;
 
   const TorchRules& rules_;
   Charges charges_;
+  Draft draft_;
   RankWeights weights_;
   Overheads overheads_;
   // What no measurement covers, such as "TP above 4", apart from the context.

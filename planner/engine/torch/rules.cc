@@ -28,6 +28,7 @@ void TorchRules::Read(ProfileEntry& entry) {
   entry.Read("amd_formats", amd_formats);
   entry.Read("block_fp8_from", block_fp8_from);
   entry.Read("keeps_mxfp4_scales", keeps_mxfp4_scales);
+  entry.Read("absorbs_latents", absorbs_latents);
   entry.Read("float32_rotary", float32_rotary);
   entry.Read("splits_mlps_across_groups", splits_mlps_across_groups);
   entry.Read("fp8_method", fp8_method);

@@ -47,6 +47,7 @@ struct TorchRules {
   // On Hopper, MXFP4 experts' scales stay as stored, beside the copy that the kernel reads.
   bool keeps_mxfp4_scales = false;
 
+  bool absorbs_latents = false;  // Its log counts the copy that latent attention makes.
   bool float32_rotary = false;
   // With data-parallel attention, dense MLPs are still split over all ranks.
   bool splits_mlps_across_groups = false;

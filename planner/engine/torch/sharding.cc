@@ -162,7 +162,9 @@ WeightFormat KernelFormat(const Setup& setup, const TorchRules& rules,
 // Marlin's and FlashInfer's kernels pad an expert's two widths.
 WeightBytes TiledExpertBytes(const Setup& setup, const TensorFootprint& tensor, int64_t extent) {
   const TensorSpec& spec = *tensor.spec;
-  const bool wide_tiles = setup.compute_capability / 10 == 10 || setup.compute_capability == 0;
+  const bool unknown =
+      setup.compute_capability == 0 && setup.stage_gpu(0).vendor == GpuVendor::kNvidia;
+  const bool wide_tiles = setup.compute_capability / 10 == 10 || unknown;
   const int64_t width =
       spec.fused_parts * RoundUp(extent / spec.fused_parts, wide_tiles ? 256 : 128);
   const int64_t hidden = RoundUp(SplitsOutputs(spec) ? spec.inputs() : spec.outputs(), 256);
@@ -238,6 +240,44 @@ int64_t GroupBytes(const Setup& setup, const TorchRules& rules, const GroupFootp
   return total;
 }
 
+// Each slot has two thin factors for each matrix of a block. The one on the side that is split is
+// split too, and the other only if the adapters are fully sharded.
+int64_t SlotBytes(const Setup& setup, const GroupFootprint& block, const Split& split) {
+  const Adapters& adapters = *setup.features().adapters;
+  Checked widths = 0;
+  for (const TensorFootprint& tensor : block.tensors) {
+    const TensorSpec& spec = *tensor.spec;
+    if (spec.kind != TensorKind::kLinear) continue;
+    const int64_t ranks = spec.shard_axis ? split.Ranks(spec.role) : 1;
+    const int64_t others = adapters.fully_sharded ? ranks : 1;
+    const int64_t inputs = spec.inputs() * spec.fused_parts;
+    int64_t width = inputs + spec.outputs();
+    if (ranks > 1)
+      width = RankExtent(spec, ranks) + (SplitsOutputs(spec) ? inputs : spec.outputs()) / others;
+    widths += Checked(width) *
+              CeilDiv(tensor.count, spec.role == TensorRole::kRoutedExpert ? split.expert_sets : 1);
+  }
+  return std::min((widths * adapters.slots * adapters.rank * DtypeBytes(setup.settings.dtype))
+                      .ValueOr(kMaxGpuBytes),
+                  kMaxGpuBytes / kMaxBlocks);
+}
+
+// An engine multiplies latent attention's up-projection into the queries and outputs. If the weight
+// is quantized, that takes an unquantized copy of it.
+int64_t AbsorbedBytes(const Setup& setup, const BlockFootprint& block, const Split& split) {
+  const std::optional<AttentionGeometry>& attention = block.inventory->attention;
+  if (!attention || !attention->is_latent()) return 0;
+  for (const TensorFootprint& tensor : block.tensors) {
+    const TensorSpec& spec = *tensor.spec;
+    if (spec.role == TensorRole::kAttention && tensor.format.quantized() && SplitsOutputs(spec) &&
+        spec.inputs() == attention->latent_width) {
+      return Allocated(spec.inputs() * RankExtent(spec, split.attention) *
+                       DtypeBytes(setup.settings.dtype));
+    }
+  }
+  return 0;
+}
+
 // A tower whose heads do not divide is whole on every rank. Its many small tensors round to
 // nothing.
 int64_t TowerBytes(const Setup& setup, const Split& split) {
@@ -245,7 +285,8 @@ int64_t TowerBytes(const Setup& setup, const Split& split) {
   for (size_t i = 0; i < setup.footprint.towers.size(); ++i) {
     const GroupFootprint& tower = setup.footprint.towers[i];
     total += tower.bytes + tower.buffer_bytes;
-    if (split.attention == 1 || setup.inventory->towers[i].heads % split.attention != 0) continue;
+    if (split.attention == 1 || setup.features().whole_towers) continue;
+    if (setup.inventory->towers[i].heads % split.attention != 0) continue;
     for (const TensorFootprint& tensor : tower.tensors) {
       if (tensor.spec->shard_axis) total -= tensor.bytes - tensor.bytes / split.attention;
     }
@@ -304,8 +345,16 @@ RankWeights::RankWeights(const Setup& setup, const TorchRules& rules) {
   const Split split = SplitOver(setup, rules, setup.settings.tp);
   absl::InlinedVector<int64_t, 8> distinct;
   for (const BlockFootprint& block : footprint.distinct_blocks) {
-    distinct.push_back(GroupBytes(setup, rules, block, split));
+    distinct.push_back(GroupBytes(setup, rules, block, split) +
+                       (rules.absorbs_latents ? AbsorbedBytes(setup, block, split) : 0));
   }
+  if (setup.features().adapters) {
+    adapters_before_.push_back(0);
+    for (int i = 0; i < footprint.num_blocks(); ++i)
+      adapters_before_.push_back(adapters_before_.back() +
+                                 SlotBytes(setup, footprint.block(i), split));
+  }
+  offloaded_ = setup.features().offloaded_bytes;
   blocks_before_.resize(footprint.schedule.size() + 1);
   for (size_t i = 0; i < footprint.schedule.size(); ++i) {
     int64_t bytes = distinct[static_cast<size_t>(footprint.schedule[i])];
@@ -333,9 +382,19 @@ RankWeights::RankWeights(const Setup& setup, const TorchRules& rules) {
   }
 }
 
+int64_t RankGroupBytes(const Setup& setup, const TorchRules& rules, const GroupFootprint& group) {
+  return GroupBytes(setup, rules, group, SplitOver(setup, rules, setup.settings.tp));
+}
+
+int64_t RankWeights::AdapterBytes(int64_t first, int64_t end) const {
+  if (adapters_before_.empty()) return 0;
+  return adapters_before_[static_cast<size_t>(end)] - adapters_before_[static_cast<size_t>(first)];
+}
+
 int64_t RankWeights::Bytes(int64_t first, int64_t end) const {
-  int64_t bytes = every_stage_ + blocks_before_[static_cast<size_t>(end)] -
-                  blocks_before_[static_cast<size_t>(first)];
+  const int64_t blocks =
+      blocks_before_[static_cast<size_t>(end)] - blocks_before_[static_cast<size_t>(first)];
+  int64_t bytes = every_stage_ + std::max<int64_t>(blocks - offloaded_, 0);
   if (first == 0) bytes += first_stage_;
   if (end + 1 == std::ssize(blocks_before_)) bytes += last_stage_ + (first == 0 ? 0 : tied_copy_);
   return bytes;

@@ -26,14 +26,17 @@ bool AnyRecurrent(const Setup& setup, RecurrentKind kind) {
 
 // The recurrent states that a request holds. Prefix caching keeps earlier ones too.
 int64_t StatesPerRequest(const Setup& setup, const VllmRules& rules, bool hybrid) {
-  if (!setup.request->prefix_caching.value_or(rules.hybrid_prefix_caching && hybrid)) return 1;
+  if (!setup.request->prefix_caching.value_or(rules.hybrid_prefix_caching &&
+                                              (hybrid || rules.caches_pure_state)))
+    return 1;
   const bool mamba2 = AnyRecurrent(setup, RecurrentKind::kMamba2);
   return std::max(rules.cached_states, mamba2 ? rules.cached_mamba2_states : 1);
 }
 
 // In a hybrid, a page of attention grows until it could hold a recurrent state.
-int64_t HybridPageTokens(const Setup& setup, int64_t token_bytes, int64_t state_bytes) {
-  int64_t tokens = BasePageTokens(setup, kVllmPageTokens);
+int64_t HybridPageTokens(const Setup& setup, const VllmRules& rules, int64_t token_bytes,
+                         int64_t state_bytes) {
+  int64_t tokens = BasePageTokens(setup, rules.page_tokens);
   if (state_bytes == 0 || token_bytes == 0) return tokens;
   if (AnyAttention(setup, &AttentionGeometry::is_latent)) {
     tokens = std::max(tokens, 2 * kLatentPageTokens);
@@ -80,20 +83,25 @@ VllmPaging::VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& r
     largest = std::max(largest, kind.bytes);
     layers += kind.layers;
   }
-  const int64_t tokens = HybridPageTokens(setup, token_bytes, state_bytes);
+  const int64_t tokens = HybridPageTokens(setup, rules, token_bytes, state_bytes);
   const int64_t page_bytes = token_bytes > 0 ? tokens * token_bytes : state_bytes;
-  const int64_t batches = rules.overlaps_batches ? settings.pp + 1 : 1;
+  const int64_t batches =
+      rules.overlaps_batches ? settings.pp + (setup.features().schedules_ahead ? 1 : 0) : 1;
   const int64_t states = StatesPerRequest(setup, rules, /*hybrid=*/token_bytes > 0);
+  // Each proposed token needs a state to fall back on.
+  const int64_t proposed = setup.features().speculation ? setup.features().speculation->tokens : 0;
   const auto group_for = [&](const Kind& kind, int64_t page_tokens) {
     const bool recurrent = kind.recurrent();
     return CacheGroup{
         .kind = kind.kind,
         .count = kind.groups,
         .layers = kind.layers,
-        .tokens_per_page = recurrent && states == 1 ? settings.context : page_tokens,
+        .tokens_per_page = recurrent && states == 1
+                               ? settings.context
+                               : page_tokens * (recurrent ? 1 : setup.features().context_parallel),
         .window = kind.window,
         .tokens_in_flight = kind.window > 0 ? batches * settings.max_batched_tokens : 0,
-        .states = recurrent ? states : 1};
+        .states = recurrent ? states + proposed : 1};
   };
 
   one_table_ = std::ranges::all_of(kinds, [&kinds](const Kind& kind) {

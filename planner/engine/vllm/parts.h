@@ -5,11 +5,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "planner/budget/launch_command.h"
 #include "planner/engine/paging.h"
+#include "planner/engine/pasted.h"
 #include "planner/engine/replica.h"
 #include "planner/engine/setup.h"
 #include "planner/engine/startup_log.h"
@@ -34,10 +37,15 @@ struct VllmRules : TorchRules {
   bool caches_every_mamba_page = false;   // Prefix caching keeps a Mamba state for each page.
   bool needs_state_per_sequence = false;  // Refuses more sequences than the pool has pages.
 
+  bool caches_pure_state = false;  // Prefix caching is the default even without attention.
+  int64_t page_tokens = 0;         // The default.
+  // The model types that already get the second runner, which charges no graphs in this version.
+  std::vector<std::string> early_v2_types;
+
   void Read(ProfileEntry& entry);
 };
 
-// The usual attention kernels need pages in multiples of this, which is also the default.
+// The usual attention kernels need pages in multiples of this.
 inline constexpr int64_t kVllmPageTokens = 16;
 
 absl::StatusOr<std::unique_ptr<Paging>> CreateVllmPaging(const Setup& setup,
@@ -46,6 +54,9 @@ absl::StatusOr<std::unique_ptr<Replica>> CreateVllmReplica(const Setup& setup,
                                                            const VllmRules& rules);
 // It spells out each default that the plan rests on.
 LaunchCommand VllmCommand(const Setup& setup, const VllmRules& rules);
+
+// Reads speculation, adapters and the other features that pasted flags switch on.
+absl::Status ReadVllmFeatures(const PastedSettings& pasted, PlanRequest& request);
 
 // Takes a log as people paste it: any text may stand before each line, colour codes anywhere, and
 // workers' lines in any order. Of several starts, the last that sized its cache counts. If none

@@ -24,6 +24,18 @@ constexpr int64_t kLargestGraph = 512;
 constexpr int64_t kLeastMargin = kGiB;
 constexpr int64_t kLeastAmdMargin = 3 * kGiB;
 
+bool ChargesGraphs(const Setup& setup, const VllmRules& rules) {
+  return rules.charges_graphs &&
+         std::ranges::count(rules.early_v2_types, setup.inventory->model_type) == 0;
+}
+
+int64_t GraphBatch(const Setup& setup) {
+  const std::optional<Speculation>& speculation = setup.features().speculation;
+  const int64_t step = setup.settings.max_seqs * (1 + (speculation ? speculation->tokens : 0));
+  return std::min(setup.features().graph_batch.value_or(std::min(2 * step, kLargestGraph)),
+                  setup.settings.max_batched_tokens);
+}
+
 class VllmReplica final : public TorchReplica {
  public:
   VllmReplica(const Setup& setup, const VllmRules& rules, std::unique_ptr<Paging> paging)
@@ -31,12 +43,12 @@ class VllmReplica final : public TorchReplica {
                      {.reserved_pages = 1,  // Page 0 stands for "no page".
                       .page_per_sequence = rules.needs_state_per_sequence && paging->has_state() &&
                                            !setup.settings.eager},
-                     {.graph_batch = std::min({2 * setup.settings.max_seqs,
-                                               setup.settings.max_batched_tokens, kLargestGraph}),
+                     {.graph_batch = GraphBatch(setup),
                       .sampled_sequences = setup.settings.max_seqs,
-                      .compiles_embedding = true},
+                      .compiles_embedding = true,
+                      .graph_groups = setup.settings.dp_attention},
                      {.activations_and_runtime = true,
-                      .graphs = rules.charges_graphs,
+                      .graphs = ChargesGraphs(setup, rules),
                       .budgets_from_free_memory = rules.sizes_after_warmup}),
         rules_(rules),
         paging_(std::move(paging)) {}
@@ -48,7 +60,7 @@ class VllmReplica final : public TorchReplica {
     const bool profiled = !rules_.sizes_after_warmup;
     const int64_t total = stage.gpu->memory_bytes;
     const auto budget = static_cast<int64_t>(static_cast<double>(total) * utilization);
-    const int64_t unclaimed = total - budget - request.reserved_bytes;
+    const int64_t unclaimed = total - budget - stage.Bytes(BudgetPart::kReserved);
     const int64_t context = overheads().Context(stage);
     // A fixed pool also turns off sizing after warm-up, and with that the default of 1.
     if ((profiled || (request.cache_bytes && request.utilization)) && unclaimed < context) {
@@ -59,8 +71,8 @@ class VllmReplica final : public TorchReplica {
     }
     if (const auto hazard = Replica::StartupHazard(stage, utilization)) return hazard;
     const int64_t warmup = overheads().Sampling(stage) +
-                           (rules_.charges_graphs ? 0 : stage.Bytes(BudgetPart::kGraphs));
-    if (!profiled || request.cache_bytes || warmup <= unclaimed) return std::nullopt;
+                           (ChargesGraphs(setup(), rules_) ? 0 : stage.Bytes(BudgetPart::kGraphs));
+    if (!profiled || setup().fixed_pool() || warmup <= unclaimed) return std::nullopt;
     return Hazard{
         "{engine} may run out of memory in warm-up, which needs about {needed} beside the cache; "
         "this utilization leaves {available}.",

@@ -16,24 +16,36 @@
 #include "planner/engine/torch/sharding.h"
 #include "planner/engine/vllm/parts.h"
 #include "quant/base/errors.h"
-#include "quant/base/json.h"
+#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
+#include "quant/base/units.h"
 
 namespace blockfit {
 namespace {
 
-// Allowing no item of any kind is how older versions leave the towers out.
-absl::Status ApplyMediaLimits(const PastedSetting& pasted, PlanRequest& request) {
-  const absl::StatusOr<JsonDocument> limits = JsonDocument::Parse(pasted.values.front(), "");
-  for (const std::string_view kind : {"image", "video", "audio"}) {
-    if (!limits.ok() || limits->root()[kind].Int().value_or(1) != 0) {
-      return Error(absl::StatusCode::kUnimplemented,
-                   "{}: only a limit of 0 on image, video and audio is modelled; plan without it",
-                   pasted.flag);
-    }
+// Context parallelism spreads a request over ranks that would otherwise hold copies of its cache.
+absl::Status CheckContextParallel(const Setup& setup) {
+  const int64_t ranks = setup.features().context_parallel;
+  const auto too_few_copies = [&](const AttentionGeometry& layer) {
+    return layer.window > 0 || setup.attention_tp() % (ranks * layer.kv_heads) != 0;
+  };
+  if (ranks == 1 || !AnyAttention(setup, too_few_copies)) return absl::OkStatus();
+  return BadInput(
+      "decode context parallelism of {} needs that many ranks for each KV head, and no sliding "
+      "window",
+      ranks);
+}
+
+// vLLM takes about 2.5 GiB more where FlashInfer serves a hybrid's attention across ranks. The logs
+// of one source show it, and do not say why.
+void AllowForFlashInfer(const Inventory& inventory, PlanRequest& request) {
+  const auto recurrent = [](const BlockInventory& block) { return block.recurrent.has_value(); };
+  if (request.features.attention_backend == "flashinfer" && request.tp > 1 &&
+      std::ranges::any_of(inventory.distinct_blocks, recurrent)) {
+    request.features.allowances.push_back({"--attention-backend",
+                                           "runs a hybrid model across ranks with FlashInfer",
+                                           2304 * kMiB, 256 * kMiB});
   }
-  request.text_only = true;
-  return absl::OkStatus();
 }
 
 class Vllm final : public ServingEngine {
@@ -58,8 +70,12 @@ class Vllm final : public ServingEngine {
     const BatchDefaults& defaults = rules.BatchesFor(setup.stage_gpu(0));
     settings.eager = request.eager;
     settings.utilization = request.utilization.value_or(rules.utilization);
+    const int64_t least_batch = setup.features().whole_prompts ? settings.context : 0;
     settings.max_batched_tokens = request.max_batched_tokens.value_or(
-        std::max(defaults.tokens, request.max_seqs.value_or(0)));
+        std::max({defaults.tokens, request.max_seqs.value_or(0), least_batch}));
+    if (settings.max_batched_tokens < least_batch) {
+      return BadInput("without chunked prefill, vLLM refuses a batch shorter than the context");
+    }
     settings.max_seqs =
         request.max_seqs.value_or(std::min(defaults.sequences, settings.max_batched_tokens));
     if (settings.max_seqs > settings.max_batched_tokens) {
@@ -67,11 +83,11 @@ class Vllm final : public ServingEngine {
                       settings.max_seqs, settings.max_batched_tokens);
     }
     if (const int64_t tokens = request.page_tokens.value_or(kVllmPageTokens);
-        tokens % kVllmPageTokens != 0) {
+        tokens % kVllmPageTokens != 0 && setup.stage_gpu(0).vendor == GpuVendor::kNvidia) {
       return BadInput("vLLM's usual attention kernels need pages in multiples of {} tokens, not {}",
                       kVllmPageTokens, tokens);
     }
-    return absl::OkStatus();
+    return CheckContextParallel(setup);
   }
 
   std::vector<int64_t> TensorParallelSizes(const Setup& setup) const override {
@@ -85,12 +101,12 @@ class Vllm final : public ServingEngine {
   // Data-parallel ranks are counted beside the TP, and share the experts if there are any.
   absl::Status ApplySettings(const PastedSettings& pasted, const Model& model,
                              PlanRequest& request) const override {
-    if (const auto limits = pasted.find("media_limits"); limits != pasted.end()) {
-      RETURN_IF_ERROR(ApplyMediaLimits(limits->second, request));
-    }
-    ASSIGN_OR_RETURN(const int64_t groups, PastedRanks(pasted, "data_parallel"));
-    if (groups == 1) return absl::OkStatus();
     ASSIGN_OR_RETURN(const Inventory* const inventory, model.inventory());
+    RETURN_IF_ERROR(ReadVllmFeatures(pasted, request));
+    AllowForFlashInfer(*inventory, request);
+    int64_t groups = 1;
+    RETURN_IF_ERROR(pasted.ReadCount("data_parallel", "", kMaxGpus, groups));
+    if (groups == 1) return absl::OkStatus();
     RETURN_IF_ERROR(Replicate(groups, request));
     if (HasExperts(*inventory)) {
       request.tp = groups * request.tp.value_or(1);
@@ -112,6 +128,9 @@ class Vllm final : public ServingEngine {
 
 void VllmRules::Read(ProfileEntry& entry) {
   TorchRules::Read(entry);
+  entry.Read("caches_pure_state", caches_pure_state);
+  entry.Read("page_tokens", page_tokens);
+  entry.Read("early_v2_types", early_v2_types);
   entry.Read("utilization", utilization);
   entry.Read("sizes_after_warmup", sizes_after_warmup);
   entry.Read("charges_graphs", charges_graphs);

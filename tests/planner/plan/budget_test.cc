@@ -253,7 +253,7 @@ TEST(EngineTest, WhatWasNotMeasuredSaysSoAndWidensTheBand) {
   }
   EXPECT_TRUE(Plan(model, On("h100", "sglang", 8192))->extrapolated);
   EXPECT_THAT(Plan(model, On("h100", "vllm@0.9", 8192))->assumptions,
-              Contains(HasSubstr("nearest, for 0.15 to 0.16")));
+              Contains(HasSubstr("nearest, for 0.10")));
 }
 
 TEST(EngineTest, SglangComputesItsFraction) {
@@ -292,6 +292,37 @@ TEST(EngineTest, NodesHoldWholeStagesAndForSglangEquallyMany) {
   EXPECT_EQ(nodes("sglang", 1, 9, 8), 3);
   EXPECT_EQ(nodes("vllm", 4, 3, 6), 3);
   EXPECT_EQ(nodes("sglang", 16, 2, 6), 8);
+}
+
+TEST(EngineTest, SglangOnAmdKeepsBackPartOfItsFraction) {
+  PlanRequest request = On("mi300x", "sglang@0.5.6", 163'840, 8);
+  request.utilization = 0.9;
+  EXPECT_NEAR(static_cast<double>(Plan(PresetModel("deepseek-v3"), request)->kv_tokens) / 981'350,
+              1, 0.01);
+}
+
+TEST(EngineTest, ADroppedArchitectureIsRefused) {
+  const Model model = Model::FromConfig(R"({"model_type": "mpt"})").value();
+  EXPECT_OK(Plan(model, On("h100", "vllm@0.28", 2048)));
+  EXPECT_THAT(Plan(model, On("h100", "vllm", 2048)),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "no longer implements mpt"));
+}
+
+TEST(EngineTest, TheSystemHoldsPartOfUnifiedMemory) {
+  PlanRequest request = On("gb10", "vllm", 8192);
+  const int64_t usual = Plan(PresetModel("gpt-oss-20b"), request)->ranks[0].cache_bytes;
+  request.reserved_bytes = kGiB;
+  EXPECT_EQ(Plan(PresetModel("gpt-oss-20b"), request)->ranks[0].cache_bytes - usual, 7 * kGiB);
+}
+
+TEST(PagingTest, AMixSharesOneBatchBeyondItsWindows) {
+  const Model model = PresetModel("gpt-oss-120b");
+  PlanRequest request = On("h200", "vllm", 4096);
+  const int64_t each_its_own = Plan(model, request)->users;
+  request.lengths = {{4096, 1}};
+  // Half the layers have a window of 128, so sharing nearly halves what a request holds.
+  EXPECT_NEAR(static_cast<double>(Plan(model, request)->users) / static_cast<double>(each_its_own),
+              1.9, 0.1);
 }
 
 TEST(EngineTest, VoltaNeedsAnOlderVllm) {

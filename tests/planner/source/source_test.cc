@@ -64,7 +64,8 @@ TEST(LoadModel, TakesEveryFormOfName) {
   EXPECT_THAT(LoadModel("lama-3.1-8b"), FailsWith(Code::kNotFound, "did you mean 'llama-3.1-8b'"));
   EXPECT_THAT(LoadModel("models/config.json"), FailsWith(Code::kNotFound, "No such file"));
   EXPECT_THAT(Load(NewFolder()), FailsWith(Code::kNotFound, "no config.json"));
-  EXPECT_THAT(Load(moe, {.revision = "v2"}), IsBadInput("only to a Hub id"));
+  EXPECT_OK(Load(moe, {.revision = "v2"}));
+  EXPECT_THAT(Load("gpt2", {.revision = "v2"}), IsBadInput("only to a Hub id"));
 }
 
 TEST(LoadModel, ASealedPolicyAllowsOnlyPresetsAndText) {

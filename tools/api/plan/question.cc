@@ -13,7 +13,9 @@
 #include "planner/engine/engine.h"
 #include "planner/plan/engine_flags.h"
 #include "planner/plan/plan.h"
+#include "quant/base/checked.h"
 #include "quant/base/errors.h"
+#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
 #include "tools/api/plan/json.h"
@@ -32,6 +34,7 @@ struct PlanArguments {
   std::vector<std::string> engine_flags;
   std::string named_engine;  // Empty if the request leaves the engine to its flags.
   bool serve_line = false;
+  std::optional<int64_t> replicas;
   std::string counted_card;  // The "h100-80gb" of --gpu 4xh100; empty if --gpu had no count.
 };
 
@@ -110,7 +113,18 @@ Options<PlanArguments> PlanOptions() {
             .help = "The flags are an engine's whole command, and must themselves use "
                     "all the GPUs; a pasted `vllm serve` implies it"},
            &PlanArguments::serve_line, ReadFlag));
+  options.push_back(Bind({.name = "replicas",
+                          .type = kInteger,
+                          .value_name = "N",
+                          .help = "Copies of the pasted command, or of --tp and --pp"},
+                         &PlanArguments::replicas, Integer(1, kMaxGpus)));
   options.push_back(Bind({.name = "engine"}, &PlanArguments::named_engine, ReadString));
+  Include(options, &PlanArguments::request,
+          {Bind({.name = "allow_unmodelled",
+                 .type = kList,
+                 .value_name = "FLAG",
+                 .help = "Plan as if this flag or variable of a pasted line changed no memory"},
+                &PlanRequest::allowed_flags, ReadStrings)});
   options.push_back(Bind({.name = "engine_flags",
                           .type = kOtherFlags,
                           .value_name = "WORD",
@@ -142,6 +156,27 @@ absl::Status ApplyPastedFlags(const PlanArguments& arguments, const Model& model
   }
   return ApplyEngineFlags(words, std::vector<std::string_view>(kOwn->begin(), kOwn->end()), model,
                           request);
+}
+
+// `line_gpus` is what a data-parallel flag asked for, which is then copied whole.
+int64_t GpusOfCopies(int64_t copies, std::optional<int64_t> line_gpus, PlanRequest& request) {
+  const int64_t stages = request.pp.value_or(std::max<int64_t>(std::ssize(request.partition), 1));
+  request.tp = request.tp.value_or(request.dp_attention);
+  const Checked one = line_gpus ? Checked(*line_gpus) : Checked(*request.tp) * stages;
+  return (one * copies).ValueOr(kMaxGpus + 1);
+}
+
+// A draft that cannot be read is no reason to refuse: the plan then assumes its shape, and says so.
+void LoadDraft(Environment& environment, std::optional<Speculation>& speculation) {
+  using enum Speculation::Method;
+  if (!speculation || speculation->draft_name.empty() || speculation->method == kLookup ||
+      speculation->method == kPredictionLayers)
+    return;
+  const JsonDocument request(boost::json::object{{"model", speculation->draft_name}}, "");
+  if (absl::StatusOr<Model> draft = environment.LoadModel(request.root());
+      draft.ok() && draft->inventory().ok()) {
+    speculation->draft = *std::move(draft);
+  }
 }
 
 // As in vLLM, a sub-config takes the keys given for it, and any other value is replaced whole.
@@ -178,8 +213,8 @@ absl::StatusOr<Model> WithOverrides(const Model& model, const JsonDocument& over
 absl::Status CheckLineUsesAll(int64_t gpus, const PlanSettings& line) {
   if (line.gpus == gpus) return absl::OkStatus();
   return BadInput(
-      "the pasted command runs on {}, not {}; give it the parallelism that uses them, or name the "
-      "card alone",
+      "the pasted command runs on {}, not {}; give it the parallelism that uses them, add "
+      "--replicas, or name the card alone",
       FormatCount(line.gpus, "GPU"), gpus);
 }
 
@@ -206,14 +241,17 @@ void CountWithCard(std::string_view card, std::vector<Suggestion>& suggestions) 
 }
 
 absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& arguments,
-                                  Environment& /*environment*/) {
+                                  Environment& environment) {
   Model model = *loaded;
   PlanRequest request = arguments.request;
   if (request.gpu.memory_bytes == 0) {
     return BadInput("say which GPU: --gpu NAME (see `blockfit list gpus`) or --gpu-memory SIZE");
   }
-  if (arguments.serve_line) request.gpus.reset();
+  const bool whole_line = arguments.serve_line || arguments.replicas;
+  if (whole_line) request.gpus.reset();
   RETURN_IF_ERROR(ApplyPastedFlags(arguments, model, request));
+  if (arguments.replicas) request.gpus = GpusOfCopies(*arguments.replicas, request.gpus, request);
+  LoadDraft(environment, request.features.speculation);
   if (arguments.overrides) {
     ASSIGN_OR_RETURN(model, WithOverrides(model, *arguments.overrides, request));
   }
@@ -231,7 +269,7 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
     }
   }
   ASSIGN_OR_RETURN(PlanResult result, Plan(model, request));
-  if (const auto gpus = arguments.request.gpus; arguments.serve_line && gpus) {
+  if (const auto gpus = arguments.request.gpus; whole_line && gpus) {
     RETURN_IF_ERROR(CheckLineUsesAll(*gpus, result.settings));
   }
   RETURN_IF_ERROR(CheckGpusAreVisible(request, result.settings));

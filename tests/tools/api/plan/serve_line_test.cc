@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "quant/base/file.h"
 #include "tests/checkpoints/files.h"
 #include "tests/support/status.h"
 #include "tests/tools/api/plan/ask.h"
@@ -70,7 +71,7 @@ TEST(ServeLineTest, WhatTheEngineWouldRefuseIsRefused) {
       {absl::StrCat(kSglang, "--enable-prefix-caching"), "vLLM's flag"},
       {absl::StrCat(kSglang, "--mem_fraction_static 0.5"), "spells --mem-fraction-static"},
       {"qwen3-8b --gpu h100 --engine vllm --mem-fraction-static 0.5", "SGLang's flag"},
-      {"--gpu h100 VLLM_ATTENTION_BACKEND=X vllm serve qwen3-8b", "VLLM_ATTENTION_BACKEND"},
+      {"--gpu h100 VLLM_USE_V1=0 vllm serve qwen3-8b", "VLLM_USE_V1"},
       {"--gpu h100 CUDA_VISIBLE_DEVICES=0 vllm serve qwen3-8b -tp 2", "shows 1"},
   };
   for (const auto& [line, cause] : cases) {
@@ -86,9 +87,12 @@ TEST(ServeLineTest, TheLastOfTwoFlagsWins) {
   EXPECT_EQ(setting(kVllm, "--enforce-eager --no-enforce-eager", "eager"), false);
   EXPECT_EQ(setting(kSglang, "--context-length 8192 --context 4096", "context"), 4096);
   EXPECT_EQ(setting(kSglang, "--context 4096 --context-length=8192", "context"), 8192);
-  EXPECT_OK(Ask(absl::StrCat(kVllm, "--no-enable-chunked-prefill --enable-chunked-prefill")));
-  EXPECT_FALSE(
-      Ask(absl::StrCat(kVllm, "--enable-chunked-prefill --no-enable-chunked-prefill")).ok());
+  EXPECT_EQ(
+      setting(kVllm, "--no-enable-chunked-prefill --enable-chunked-prefill", "max_batched_tokens"),
+      8192);
+  EXPECT_EQ(
+      setting(kVllm, "--enable-chunked-prefill --no-enable-chunked-prefill", "max_batched_tokens"),
+      40960);
   EXPECT_EQ(setting(kSglang, "--disable-decode-cuda-graph", "eager"), false);
 }
 
@@ -105,6 +109,93 @@ TEST(ServeLineTest, AQuotedLineIsSplitAsTheShellWould) {
   }
 }
 
+TEST(ServeLineTest, LaunchersAndAbbreviationsAreUnderstood) {
+  EXPECT_EQ(Json("--gpu h100 nohup uv run vllm serve qwen3-8b --tensor-parallel 4")
+                .at("settings")
+                .at("tp"),
+            4);
+  EXPECT_THAT(Ask(absl::StrCat(kVllm, "--max-num 4")), IsBadInput("unknown flag"));
+}
+
+TEST(ServeLineTest, ReplicasAreCopiesOfTheLine) {
+  const boost::json::object one = Json(absl::StrCat(kVllm, "-tp 2"));
+  EXPECT_EQ(Json("--gpu 16xh100 --replicas 8 vllm serve qwen3-8b -tp 2").at("users"),
+            8 * one.at("users").as_int64());
+  EXPECT_THAT(Ask("--gpu 16xh100 --replicas 4 vllm serve qwen3-8b -tp 2"),
+              IsBadInput("runs on 8 GPUs, not 16"));
+}
+
+TEST(ServeLineTest, ARemovedFlagPicksTheNewestVersionThatHasIt) {
+  const boost::json::object plan = Json(absl::StrCat(kVllm, "--swap-space 4"));
+  EXPECT_EQ(plan.at("settings").at("engine"), "vllm@0.17.0");
+  EXPECT_THAT(ToJsonText(plan.at("assumptions")), HasSubstr("known to have --swap-space"));
+  EXPECT_EQ(Json(absl::StrCat(kSglang, "--cuda-graph-max-bs 8")).at("settings").at("engine"),
+            "sglang@0.5.9");
+}
+
+TEST(ServeLineTest, RefusalsComeTogetherAndCanBeOverridden) {
+  const std::string line = absl::StrCat(kVllm, "--enable-eplb --brand-new 1");
+  EXPECT_THAT(Ask(line).status().message(),
+              AllOf(HasSubstr("--enable-eplb"), HasSubstr("--brand-new")));
+  const boost::json::object plan =
+      Json(line + " --allow-unmodelled=--enable-eplb --allow-unmodelled brand-new");
+  EXPECT_THAT(ToJsonText(plan.at("assumptions")), HasSubstr("--brand-new is not modelled"));
+  EXPECT_THAT(std::string(plan.at("launch_line").as_string()),
+              HasSubstr("--enable-eplb --brand-new 1"));
+}
+
+TEST(ServeLineTest, AnAllowanceShrinksThePoolAndWidensTheBand) {
+  const auto rank = [](std::string_view flags) {
+    return Json(absl::StrCat(kVllm, flags)).at("ranks").at(0);
+  };
+  const boost::json::value plain = rank("--port 1");
+  const boost::json::value allowed = rank("--moe-backend triton");
+  EXPECT_LT(allowed.at("cache_bytes").as_int64(), plain.at("cache_bytes").as_int64());
+  EXPECT_GT(allowed.at("band_bytes").as_int64(), plain.at("band_bytes").as_int64());
+  EXPECT_EQ(rank("--linear-backend x --moe-backend triton"), allowed);
+}
+
+// vLLM 0.24 logged 15.0 GiB without a draft, 15.8 with yuhuili's EAGLE-3 head, and 31.96x in 16.48
+// GiB.
+TEST(ServeLineTest, AnUnreadableDraftGetsItsMethodsUsualShape) {
+  const boost::json::object plan = Json(
+      "--gpu a100-40gb --engine vllm@0.24 vllm serve llama-3.1-8b --max-model-len 8192 "
+      "--kv-cache-dtype fp8 "
+      "--kv-cache-memory-bytes 16.48GiB -sc.method eagle3 -sc.model a/b "
+      "-sc.num_speculative_tokens=3");
+  EXPECT_NEAR(static_cast<double>(plan.at("ranks").at(0).at("weight_bytes").as_int64()) / (1 << 30),
+              15.8, 0.05);
+  EXPECT_NEAR(plan.at("max_concurrency").as_double(), 31.96, 0.02);
+  EXPECT_THAT(ToJsonText(plan.at("assumptions")), HasSubstr("could not be read"));
+}
+
+TEST(ServeLineTest, AgreesWithVllmsOwnCode) {
+  ASSERT_OK_AND_ASSIGN(const std::string text, ReadFile("tests/tools/api/plan/vllm_answers.json"));
+  const boost::json::array cases = boost::json::parse(text).at("cases").as_array();
+  EXPECT_GE(cases.size(), 25);
+  for (const boost::json::value& wanted : cases) {
+    SCOPED_TRACE(ToJsonText(wanted.at("words")));
+    auto words = boost::json::value_to<std::vector<std::string>>(wanted.at("words"));
+    words.insert(words.begin(), {"--engine=vllm@0.35", "--suggest=false"});
+    ASSERT_OK_AND_ASSIGN(const Answer answer, AskWords(words));
+    const boost::json::object plan = answer.to_json();
+    for (const auto& [key, value] : wanted.at("settings").as_object())
+      EXPECT_EQ(plan.at("settings").at(key), value) << key;
+    EXPECT_EQ(plan.at("cache").at("pages"), wanted.at("pages"));
+    EXPECT_NEAR(plan.at("max_concurrency").to_number<double>(),
+                wanted.at("max_concurrency").to_number<double>(), 1e-6);
+    // The oracle leaves MXFP4 experts unpadded, as it has no kernel to swizzle them for.
+    const double tolerance =
+        absl::StrContains(plan.at("settings").at("quant").as_string().c_str(), "mxfp4") ? 0.012
+                                                                                        : 0.001;
+    for (size_t stage = 0; stage < wanted.at("weight_bytes").as_array().size(); ++stage) {
+      EXPECT_NEAR(plan.at("ranks").at(stage).at("weight_bytes").to_number<double>() /
+                      wanted.at("weight_bytes").at(stage).to_number<double>(),
+                  1, tolerance);
+    }
+  }
+}
+
 TEST(ServeLineTest, APetalsServerWithTooManyBlocksDoesNotFit) {
   const int64_t most = Json(absl::StrCat(kPetals, "--port 1")).at("num_blocks").as_int64();
   EXPECT_EQ(Json(absl::StrCat(kPetals, "--num_blocks ", most)).at("verdict"), "fits");
@@ -118,6 +209,8 @@ TEST(ServeLineTest, EveryLaunchLinePastesBackToTheSamePlan) {
       {"--tp 2", "--tp 4 --pp 4", "--pp 2", "--tp 4 --dp-attention 2", "--tp 16",
        "--partition 20,12"},
       {"--expert-parallel"},
+      {"--enable-lora --max-lora-rank 32", "--attention-backend flashinfer", "--cpu-offload-gb 2",
+       "--spec-method mtp"},
       {"--quant fp8", "--quant nf4", "--quant none"},
       {"--kv-dtype fp8", "--kv-dtype fp8_e5m2", "--dtype float16"},
       {"--utilization 0.8", "--cache-bytes 3GiB", "--cache-tokens 9000"},

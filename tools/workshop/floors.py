@@ -1,0 +1,45 @@
+"""Holds the field suites that still fall short of their targets to the figures that they reach.
+
+usage: floors.py CHECK_SCRIPT BLOCKFIT
+
+When a figure improves, tighten it here. A suite that meets its targets moves to .ci/run.
+"""
+
+import math
+import re
+import subprocess
+import sys
+
+# For each suite's words: a pattern of its summary, and the least and the most that its figure may be.
+FLOORS: dict[str, list[tuple[str, float, float]]] = {
+    "cases --issue 11": [(r"(\d+) of \d+ right", 7, math.inf)],
+    "commands": [(r"(\d+) of \d+ answered", 135, math.inf), (r"(\d+) said to run", 0, 2)],
+    "configs": [(r"(\d+) of \d+ answered", 67, math.inf), (r"(\d+) wrong", 0, 0)],
+    "startups": [
+        (r"error median ([\d.]+)%", 0, 0.7),
+        (r"mean ([\d.]+)%", 0, 2.7),
+        (r"(\d+) of \d+ in band", 58, math.inf),
+        (r"median band ([\d.]+)%", 0, 5.4),
+        (r"(\d+) refused or wrong", 0, 2),
+    ],
+}
+
+
+def main(script: str, blockfit: str) -> int:
+    slipped = False
+    for suite, floors in FLOORS.items():
+        command = [sys.executable, script, blockfit, *suite.split()]
+        summary = subprocess.run(
+            command, stdout=subprocess.PIPE, text=True, check=False
+        ).stdout.splitlines()[-1]
+        print(summary)
+        for pattern, least, most in floors:
+            found = re.search(pattern, summary)
+            if found is None or not least <= float(found[1]) <= most:
+                print(f"  slipped: '{pattern}' must be from {least} to {most}")
+                slipped = True
+    return int(slipped)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
