@@ -14,6 +14,7 @@ dependencies:
   - libhwy=1.4.0
   - libboost-headers=1.91.0
   - cli11=2.7.2
+  - yaml-cpp-static=0.8.0  # Each shared library would slow every start.
   - libprotobuf=6.33.5
   - libcurl=8.23.0
   - prometheus-cpp=1.3.0

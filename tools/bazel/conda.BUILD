@@ -60,4 +60,5 @@ cc_library(
     "prometheus": ["prometheus-cpp-core"],
     "protobuf": ["protobuf"],
     "protobuf_lite": ["protobuf-lite"],
+    "yaml": [":libyaml-cpp.a"],
 }.items()]
