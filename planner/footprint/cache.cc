@@ -26,11 +26,12 @@ Checked KvBytes(Checked elements, Dtype kv_dtype) {
 Checked TokenBytes(const AttentionGeometry& attention, const CacheFormat& format) {
   const Checked indexer = ScaledFp8Bytes(attention.indexer_width);
   if (format.scaled_latent && attention.is_latent()) {
-    return ScaledFp8Bytes(attention.latent_width) + Checked(attention.rope_width) * 2 + indexer;
+    return (ScaledFp8Bytes(attention.latent_width) + Checked(attention.rope_width) * 2 + indexer) *
+           attention.caches;
   }
   const int64_t heads = CeilDiv(attention.kv_heads, format.ranks);
-  return KvBytes((Checked(attention.key_width) + attention.value_width) * heads, format.kv_dtype) +
-         indexer;
+  const Checked elements = (Checked(attention.key_width) + attention.value_width) * heads;
+  return (KvBytes(elements, format.kv_dtype) + indexer) * attention.caches;
 }
 
 Checked StateBytes(const RecurrentGeometry& state, const CacheFormat& format) {
@@ -51,11 +52,14 @@ absl::StatusOr<BlockCache> CacheOf(const BlockInventory& block, Dtype dtype, Dty
   Checked elements;
   Checked bytes;
   Checked state = block.recurrent ? StateBytes(*block.recurrent, format) : 0;
+  if (block.cross_attention) {
+    state += TokenBytes(*block.cross_attention, format) * block.cross_attention->window;
+  }
   if (block.attention && !block.attention->shares_kv &&
       block.attention->span != AttentionSpan::kCross) {
     const AttentionGeometry& attention = *block.attention;
     const Checked kv = (Checked(attention.key_width) + attention.value_width) * attention.kv_heads;
-    elements = kv + attention.indexer_width;
+    elements = (kv + attention.indexer_width) * attention.caches;
     bytes = TokenBytes(attention, format);
     if (attention.compression > 0) {
       // The window fills at once; only the compressed entries go on growing.

@@ -16,8 +16,10 @@
 #include "planner/footprint/budget.h"
 #include "planner/footprint/footprint.h"
 #include "planner/inventory/inventory.h"
+#include "planner/inventory/tensor_vocabulary.h"
 #include "planner/model/model.h"
 #include "quant/base/checked.h"
+#include "quant/base/names.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
 #include "quant/file/checkpoint.h"
@@ -33,8 +35,8 @@ std::vector<NamedGroup> PartsOf(const Footprint& footprint) {
   std::vector<NamedGroup> parts = {{"embeddings", &footprint.before_blocks},
                                    {"head", &footprint.after_blocks}};
   for (size_t i = 0; i < footprint.towers.size(); ++i) {
-    const bool audio = footprint.inventory->towers[i].kind == TowerKind::kAudio;
-    parts.emplace_back(audio ? "audio" : "vision", &footprint.towers[i]);
+    parts.emplace_back(NameOf(kTowerKinds, footprint.inventory->towers[i].kind),
+                       &footprint.towers[i]);
   }
   return parts;
 }

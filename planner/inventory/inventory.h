@@ -102,7 +102,8 @@ enum class AttentionSpan : uint8_t {
 // One block's attention, and its cache as a serving engine holds it.
 struct AttentionGeometry {
   AttentionSpan span = AttentionSpan::kFull;
-  int64_t window = 0;  // For kSliding and kChunked.
+  // For kSliding and kChunked. For kCross, the most encoder tokens, or 0 if that is not known.
+  int64_t window = 0;
   int64_t query_heads = 0;
   // Per token, each KV head caches key_width + value_width elements. A latent
   // cache (MLA) is one head, whole on every rank, with
@@ -119,6 +120,8 @@ struct AttentionGeometry {
   int64_t compression = 0;
   // The block reads an earlier block's cache and keeps none of its own.
   bool shares_kv = false;
+  // How many such caches it keeps: more than one if it is looped, or attends twice.
+  int64_t caches = 1;
 
   bool is_latent() const { return latent_width > 0; }
   bool operator==(const AttentionGeometry&) const = default;
@@ -171,9 +174,16 @@ struct BlockInventory {
   std::optional<AttentionGeometry> attention;
   std::optional<RecurrentGeometry> recurrent;
   FeedForwardGeometry feed_forward;
+  // A decoder's attention to its encoder, beside `attention`. Its span is kCross.
+  std::optional<AttentionGeometry> cross_attention;
 };
 
-enum class TowerKind : uint8_t { kVision, kAudio };
+enum class TowerKind : uint8_t {
+  kVision,
+  kAudio,
+  kText,       // The encoder of an encoder-decoder.
+  kGenerator,  // Makes speech or images. Engines that serve text do not load it.
+};
 
 // An encoder for another modality, with its projector. Names are complete.
 struct TowerInventory {

@@ -1,4 +1,4 @@
-// The words for tensors' roles and kinds, in reports and in family files.
+// The words for tensors' roles and kinds, and for towers, in reports and in family files.
 
 #ifndef BLOCKFIT_PLANNER_INVENTORY_TENSOR_VOCABULARY_H_
 #define BLOCKFIT_PLANNER_INVENTORY_TENSOR_VOCABULARY_H_
@@ -28,6 +28,13 @@ inline constexpr Named<TensorKind> kTensorKinds[] = {
     {"bias", TensorKind::kBias},
     {"parameter", TensorKind::kParameter},
     {"buffer", TensorKind::kBuffer},
+};
+
+inline constexpr Named<TowerKind> kTowerKinds[] = {
+    {"vision", TowerKind::kVision},
+    {"audio", TowerKind::kAudio},
+    {"encoder", TowerKind::kText},
+    {"generator", TowerKind::kGenerator},
 };
 
 }  // namespace blockfit

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "planner/inventory/inventory.h"
+#include "planner/inventory/tensor_vocabulary.h"
 #include "planner/recipe/recipe.h"
 #include "planner/recipe/scope.h"
 #include "planner/recipe/write_part.h"
@@ -24,9 +25,6 @@ namespace {
 
 using recipe::Lineage;
 using recipe::RecipeKind;
-
-constexpr Named<TowerKind> kTowerKinds[] = {{"vision", TowerKind::kVision},
-                                            {"audio", TowerKind::kAudio}};
 
 TowerKind KindOf(const Lineage& tower, recipe::Reading& reading) {
   const JsonNode kind = tower.Inherited("kind");

@@ -283,6 +283,7 @@ int64_t AbsorbedBytes(const Setup& setup, const BlockFootprint& block, const Spl
 int64_t TowerBytes(const Setup& setup, const Split& split) {
   int64_t total = 0;
   for (size_t i = 0; i < setup.footprint.towers.size(); ++i) {
+    if (setup.inventory->towers[i].kind == TowerKind::kGenerator) continue;
     const GroupFootprint& tower = setup.footprint.towers[i];
     total += tower.bytes + tower.buffer_bytes;
     if (split.attention == 1 || setup.features().whole_towers) continue;
