@@ -24,7 +24,9 @@ Checked KvBytes(Checked elements, Dtype kv_dtype) {
 }  // namespace
 
 Checked TokenBytes(const AttentionGeometry& attention, const CacheFormat& format) {
-  const Checked indexer = ScaledFp8Bytes(attention.indexer_width);
+  const Checked indexer = attention.plain_indexer
+                              ? Checked(attention.indexer_width) * DtypeBytes(format.dtype)
+                              : ScaledFp8Bytes(attention.indexer_width);
   if (format.scaled_latent && attention.is_latent()) {
     return (ScaledFp8Bytes(attention.latent_width) + Checked(attention.rope_width) * 2 + indexer) *
            attention.caches;

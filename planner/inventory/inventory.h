@@ -122,6 +122,7 @@ struct AttentionGeometry {
   bool shares_kv = false;
   // How many such caches it keeps: more than one if it is looped, or attends twice.
   int64_t caches = 1;
+  bool plain_indexer = false;  // The indexer's keys are in the model's dtype, and not in FP8.
 
   bool is_latent() const { return latent_width > 0; }
   bool operator==(const AttentionGeometry&) const = default;
