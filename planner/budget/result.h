@@ -130,6 +130,7 @@ struct PlanResult {
   std::vector<std::string> warnings;
   std::vector<Suggestion> suggestions;
   LaunchCommand launch;
+  bool estimated = false;  // It rests on Model::OrEstimate's guesses.
 };
 
 }  // namespace blockfit

@@ -120,6 +120,7 @@ void Sum(const Checkpoint& checkpoint, const CheckpointExpectation& expected,
   StoredShare empty;
   if (!expected.quantized && !MayBePacked(checkpoint, roles)) empty.parameters = 0;
   tally.weights = empty;
+  tally.places.assign(roles.size(), CheckpointTally::kNotLoaded);
   std::optional<std::string_view> prefix = BlockPrefix(checkpoint, expected.inventory);
   for (size_t i = 0; i < roles.size(); ++i) {
     const StoredTensor& tensor = checkpoint.tensors[i];
@@ -133,17 +134,20 @@ void Sum(const Checkpoint& checkpoint, const CheckpointExpectation& expected,
     } else {
       AddWeight(tensor, roles[i], tally.weights);
       AddType(tensor, tally.types);
+      tally.places[i] = CheckpointTally::kOutsideBlocks;
       const std::optional<Numbering> number = FirstNumber(tensor.name);
       if (!number || number->prefix != prefix) continue;
       if (number->index >= kMaxBlocks) {
         tally.notes.push_back(fmt::format(
             "Blocks are not listed: their numbers pass the limit of {}.", FormatCount(kMaxBlocks)));
         tally.blocks.clear();
+        for (int& place : tally.places) place = std::min(place, CheckpointTally::kOutsideBlocks);
         prefix.reset();
         continue;
       }
       tally.blocks.resize(std::max<size_t>(tally.blocks.size(), number->index + 1), empty);
       AddWeight(tensor, roles[i], tally.blocks[number->index]);
+      tally.places[i] = static_cast<int>(number->index);
     }
   }
   std::ranges::stable_sort(tally.types, std::greater(), &StoredTypeShare::bytes);

@@ -49,6 +49,11 @@ struct CheckpointTally {
   // Sentences for the report.
   std::vector<std::string> notes;
   std::vector<std::string> disagreements;  // With the config.
+
+  // For each of the checkpoint's tensors: its index in `blocks`, or one of these.
+  static constexpr int kOutsideBlocks = -1;
+  static constexpr int kNotLoaded = -2;
+  std::vector<int> places;
 };
 
 // What the config says, as far as it was understood.

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -10,14 +12,54 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "planner/inventory/inventory.h"
+#include "planner/model/formats.h"
 #include "planner/model/model.h"
 #include "planner/model/stored_quantization.h"
+#include "quant/base/errors.h"
 #include "quant/base/status_macros.h"
 #include "quant/layout/dtype.h"
 #include "quant/layout/weight_format.h"
 
 namespace blockfit {
 namespace {
+
+struct WhatIf {
+  WeightFormat format;
+  std::string_view description;
+};
+
+// In the order of the enumerators.
+constexpr WhatIf kWhatIfs[] = {
+    {IntegerGroups(Layout::kAwq), "AWQ, 4 bits in groups of 128"},
+    {IntegerGroups(Layout::kGptq), "GPTQ, 4 bits in groups of 128"},
+    {kFp8PerBlock, "FP8 in blocks of 128 x 128"},
+    {WithScalars(2, Nvfp4()), "NVFP4"},
+    {kMxfp4, "MXFP4"},
+    {kInt8PerChannel, "INT8 with a scale for each row"},
+};
+
+const WhatIf& WhatIfOf(Quant quant) {
+  return kWhatIfs[static_cast<size_t>(quant) - static_cast<size_t>(Quant::kAwq)];
+}
+
+bool TakesOnlyExperts(Quant quant, const Inventory& inventory) {
+  return quant == Quant::kInt8Experts || (quant == Quant::kMxfp4 && HasExperts(inventory));
+}
+
+// The recipes leave out routers, and gates and other projections with only a few outputs.
+std::optional<WeightFormat> WhatIfFormat(Quant quant, const Inventory& inventory,
+                                         const TensorSpec& weight) {
+  constexpr int64_t kFewestOutputs = 128;
+  if (weight.role != TensorRole::kRoutedExpert &&
+      (weight.role == TensorRole::kRouter || weight.outputs() < kFewestOutputs ||
+       TakesOnlyExperts(quant, inventory))) {
+    return std::nullopt;
+  }
+  WeightFormat format = WhatIfOf(quant).format;
+  if (format.zero_points)
+    format.group_columns = GroupThatDivides(format.group_columns, weight.inputs());
+  return format;
+}
 
 WeightFormat RequestedFormat(const FormatRequest& request, Dtype dtype) {
   switch (request.quant) {
@@ -35,7 +77,17 @@ WeightFormat RequestedFormat(const FormatRequest& request, Dtype dtype) {
   }
 }
 
-absl::Status CheckRequest(const FormatRequest& request) {
+absl::Status CheckRequest(const Model& model, const Inventory& inventory,
+                          const FormatRequest& request) {
+  if (request.quant == Quant::kInt8Experts && !HasExperts(inventory)) {
+    return BadInput("int8-experts needs a model with experts; use int8");
+  }
+  if (model.is_estimated() && request.quant != Quant::kAuto) {
+    return BadInput(
+        "{} is known only from its headers, so it can be sized as stored and not as {}; "
+        "--family FILE describes it",
+        model.name(), QuantName(request.quant));
+  }
   if ((request.fp8_transpose || request.fp8_high_precision) && request.quant != Quant::kFp8) {
     return absl::InvalidArgumentError(
         absl::StrCat("a cached transpose and high-precision weights need quant fp8, not ",
@@ -71,16 +123,20 @@ class GroupBuilder {
     return group;
   }
 
-  GroupFootprint Requested(const std::vector<TensorSpec>& tensors, const FormatRequest& request) {
+  GroupFootprint Requested(const std::vector<TensorSpec>& tensors, const FormatRequest& request,
+                           const Inventory& inventory) {
     const WeightFormat format = RequestedFormat(request, dtype_);
     GroupFootprint group;
     group.tensors.reserve(tensors.size());
     for (const TensorSpec& tensor : tensors) {
       const bool routing =
           tensor.role == TensorRole::kRouter || tensor.role == TensorRole::kRoutedExpert;
-      const bool converted =
-          tensor.kind == TensorKind::kLinear && (request.quantize_experts || !routing);
-      Add(tensor, converted ? format : Plain(tensor), tensor.count, group);
+      std::optional<WeightFormat> converted;
+      if (tensor.kind == TensorKind::kLinear && (request.quantize_experts || !routing)) {
+        converted =
+            IsWhatIf(request.quant) ? WhatIfFormat(request.quant, inventory, tensor) : format;
+      }
+      Add(tensor, converted.value_or(Plain(tensor)), tensor.count, group);
     }
     return group;
   }
@@ -136,7 +192,8 @@ void AddRequestedGroups(const FormatRequest& request, GroupBuilder& builder, Foo
   footprint.schedule = inventory.schedule;
   footprint.distinct_blocks.reserve(inventory.distinct_blocks.size());
   for (const BlockInventory& block : inventory.distinct_blocks) {
-    footprint.distinct_blocks.push_back({builder.Requested(block.tensors, request), &block});
+    footprint.distinct_blocks.push_back(
+        {builder.Requested(block.tensors, request, inventory), &block});
   }
   footprint.before_blocks = builder.Stored(inventory.before_blocks, {});
   footprint.after_blocks = builder.Stored(inventory.after_blocks, {});
@@ -144,7 +201,7 @@ void AddRequestedGroups(const FormatRequest& request, GroupBuilder& builder, Foo
     footprint.towers.push_back(builder.Stored(tower.tensors, {}));
   }
   footprint.prediction_layer =
-      builder.Requested(inventory.prediction_layers.block.tensors, request);
+      builder.Requested(inventory.prediction_layers.block.tensors, request, inventory);
 }
 
 void AddTotals(GroupBuilder& builder, Footprint& footprint) {
@@ -187,10 +244,17 @@ WeightBytes ShardBytes(const TensorFootprint& tensor, int64_t extent) {
           .fixed = matrices * one.fixed};
 }
 
+std::string WhatIfNote(Quant quant, const Inventory& inventory) {
+  return absl::StrCat(
+      TakesOnlyExperts(quant, inventory) ? "The routed experts" : "The blocks' linear weights",
+      " are taken to be ", WhatIfOf(quant).description,
+      ", as the usual recipe stores them. A checkpoint that spares more layers is larger.");
+}
+
 absl::StatusOr<Footprint> ComputeFootprint(const Model& model, const FormatRequest& request) {
-  RETURN_IF_ERROR(CheckRequest(request));
   Footprint footprint;
   ASSIGN_OR_RETURN(footprint.inventory, model.inventory());
+  RETURN_IF_ERROR(CheckRequest(model, *footprint.inventory, request));
   footprint.dtype = ResolveDtype(request.dtype, footprint.inventory->dtype);
   footprint.quant = request.quant;
   if (request.quant == Quant::kAuto) {

@@ -21,11 +21,28 @@ namespace blockfit {
 
 // kAuto is the format that the model is stored in. The others start from the
 // unquantized shapes, and apply to the linear weights of the blocks.
-enum class Quant : uint8_t { kAuto, kNone, kInt8, kNf4, kFp8 };
+enum class Quant : uint8_t {
+  kAuto,
+  kNone,
+  kInt8,
+  kNf4,
+  kFp8,
+  // What-if formats: as each one's usual recipe would store the model. blockfit has no kernels for
+  // them.
+  kAwq,
+  kGptq,
+  kFp8Block,
+  kNvfp4,
+  kMxfp4,
+  kInt8Experts,
+};
+
+constexpr bool IsWhatIf(Quant quant) { return quant > Quant::kFp8; }
 
 // In the order of the enumerators.
-inline constexpr std::array<std::string_view, 5> kQuantNames = {"auto", "none", "int8", "nf4",
-                                                                "fp8"};
+inline constexpr std::array<std::string_view, 11> kQuantNames = {
+    "auto", "none",      "int8",  "nf4",   "fp8",         "awq",
+    "gptq", "fp8-block", "nvfp4", "mxfp4", "int8-experts"};
 constexpr std::string_view QuantName(Quant quant) {
   return kQuantNames[static_cast<size_t>(quant)];
 }
@@ -108,6 +125,9 @@ struct Footprint {
     return stored != nullptr ? stored->name : QuantName(quant);
   }
 };
+
+// What a what-if format quantizes in this model, and how: a sentence for reports.
+std::string WhatIfNote(Quant quant, const Inventory& inventory);
 
 // Matches no names and takes about a microsecond. Fails if the model has no
 // inventory, or for Quant::kAuto if its stored scheme is unknown.

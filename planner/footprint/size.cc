@@ -134,6 +134,7 @@ void AddNotes(const Model& model, const FormatRequest& request, const Footprint&
         "The model attends both ways, as an encoder. The cache is what transformers builds for it; "
         "serving engines keep none.");
   }
+  if (IsWhatIf(request.quant)) notes.push_back(WhatIfNote(request.quant, *footprint.inventory));
   if (model.is_quantized() && request.quant != Quant::kAuto) {
     notes.push_back(absl::StrCat("The model is stored quantized. Its size as ",
                                  QuantName(request.quant),
@@ -176,22 +177,24 @@ absl::Status SizeFromConfig(const Model& model, const SizeRequest& request, Size
 }
 
 // Where the family is known but the stored layout is not, the config still gives the parameters
-// and the cache.
+// and the cache. An estimated model gives only the cache.
 absl::Status AddWhatTheConfigKnows(const Model& model, const SizeRequest& request,
                                    SizeResult& result) {
   SizeResult plain;
-  RETURN_IF_ERROR(SizeFromConfig(
-      model, {.format = {.dtype = request.format.dtype, .quant = Quant::kNone}}, plain));
+  const Quant quant = model.is_estimated() ? Quant::kAuto : Quant::kNone;
+  RETURN_IF_ERROR(
+      SizeFromConfig(model, {.format = {.dtype = request.format.dtype, .quant = quant}}, plain));
   const std::vector<std::string>& assumed = (*model.inventory())->notes;
   result.notes.insert(result.notes.end(), assumed.begin(), assumed.end());
   result.kv_dtype = plain.kv_dtype;
-  result.tied_head = plain.tied_head;
-  if (!result.parameters) result.parameters = plain.parameters;
+  result.estimated = model.is_estimated();
+  if (!result.estimated) result.tied_head = plain.tied_head;
+  if (!result.parameters && !result.estimated) result.parameters = plain.parameters;
   if (plain.blocks.size() != result.blocks.size()) return absl::OkStatus();
   for (size_t i = 0; i < result.blocks.size(); ++i) {
     BlockSize& block = result.blocks[i];
     block.cache = plain.blocks[i].cache;
-    if (!block.parameters) block.parameters = plain.blocks[i].parameters;
+    if (!block.parameters && !result.estimated) block.parameters = plain.blocks[i].parameters;
   }
   return absl::OkStatus();
 }
@@ -212,17 +215,17 @@ absl::Status SizeFromHeaders(const Model& model, const SizeRequest& request,
   if (request.tensors) result.tensors = ListTensors(*model.checkpoint());
   result.notes.emplace_back(
       "The weights are the sum of the checkpoint's tensors, in the types that they are stored in.");
-  if (const absl::Status known = model.inventory().status(); !known.ok()) {
-    result.notes.push_back(absl::StrCat("The cache and budgets are unknown: ", known.message()));
-    return absl::OkStatus();
-  }
-  return AddWhatTheConfigKnows(model, request, result);
+  if (model.inventory().ok()) return AddWhatTheConfigKnows(model, request, result);
+  const absl::StatusOr<Model> estimate = model.OrEstimate(request.kv_bytes_per_token);
+  if (estimate.ok()) return AddWhatTheConfigKnows(*estimate, request, result);
+  result.notes.push_back(
+      absl::StrCat("The cache and budgets are unknown: ", estimate.status().message()));
+  return absl::OkStatus();
 }
 
 bool NeedsHeaders(const Model& model, const SizeRequest& request) {
   return request.format.quant == Quant::kAuto &&
-         (model.checkpoint()->format == CheckpointFormat::kGguf || !model.inventory().ok() ||
-          !model.stored_quantization().ok());
+         (model.checkpoint()->format == CheckpointFormat::kGguf || model.needs_headers());
 }
 
 // The tally compares shapes, which a quantized checkpoint does not keep; its bytes still must
@@ -250,6 +253,8 @@ absl::StatusOr<SizeResult> Size(const Model& model, const SizeRequest& request) 
   SizeResult result;
   result.model = model.name();
   result.model_type = model.model_type();
+  if (request.kv_bytes_per_token)
+    RETURN_IF_ERROR(model.OrEstimate(request.kv_bytes_per_token).status());
   if (model.checkpoint() == nullptr || !request.headers) {
     RETURN_IF_ERROR(SizeFromConfig(model, request, result));
     return result;

@@ -23,6 +23,8 @@ struct SizeRequest {
   double eps = kDefaultEps;
   bool tensors = false;  // Fill SizeResult::tensors.
   bool headers = true;   // If false, the model's checkpoint is disregarded.
+  // For an unknown family: the whole model's cache, in place of what its config suggests.
+  std::optional<int64_t> kv_bytes_per_token;
 };
 
 // What headers alone cannot tell is empty, here and below, and a note says why.
@@ -88,6 +90,7 @@ struct SizeResult {
   std::optional<CheckpointTally> checkpoint;  // Where headers were read.
   std::vector<TensorSize> tensors;
   std::vector<std::string> notes;
+  bool estimated = false;  // The family is unknown, so the cache is an estimate.
 };
 
 // Sizes from the config where that is understood, and otherwise from the checkpoint's headers.

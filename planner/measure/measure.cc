@@ -40,6 +40,10 @@ struct Subject {
 };
 
 absl::StatusOr<std::vector<Subject>> SubjectsOf(const Model& model, const MeasureRequest& request) {
+  if (IsWhatIf(request.format.quant)) {
+    return BadInput("there are no kernels for {}: measure none, int8, nf4 or fp8",
+                    QuantName(request.format.quant));
+  }
   std::vector quants = {request.format.quant};
   if (request.format.quant == Quant::kAuto) quants = {Quant::kNone, Quant::kInt8, Quant::kNf4};
   std::vector<Subject> subjects;

@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "planner/model/formats.h"
 #include "planner/model/module_patterns.h"
 #include "planner/model/scheme.h"
 #include "planner/model/scheme_readers.h"
@@ -136,14 +137,10 @@ absl::Status ReadIgnoreList(const JsonNode& list, Scheme& scheme) {
   if (!list.present()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<JsonNode> items, list.Items());
   for (const JsonNode& item : items) {
-    ASSIGN_OR_RETURN(std::string_view pattern, item.String());
-    if (IsClassName(pattern)) return NotModelled(item, "names and regular expressions");
-    const bool regex = absl::ConsumePrefix(&pattern, "re:");
-    const absl::Status added =
-        scheme.ignored.Add(pattern, regex ? PatternSyntax::kRegex : PatternSyntax::kGlob, 0);
-    if (!added.ok()) return item.Error(added.message());
+    if (IsClassName(item.String().value_or("")))
+      return NotModelled(item, "names and regular expressions");
   }
-  return absl::OkStatus();
+  return ReadIgnored(list, PatternSyntax::kGlob, scheme);
 }
 
 // Sparse storage and learned transforms change the bytes in ways that a config does not give.

@@ -10,12 +10,14 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "planner/checkpoint/estimate.h"
 #include "planner/inventory/inventory.h"
 #include "planner/model/scheme.h"
 #include "planner/model/scheme_readers.h"
 #include "planner/model/stored_quantization.h"
 #include "planner/spec/build_inventory.h"
 #include "planner/spec/family.h"
+#include "quant/base/errors.h"
 #include "quant/base/json.h"
 #include "quant/base/status_macros.h"
 #include "quant/file/checkpoint.h"
@@ -32,6 +34,7 @@ struct Model::State {
   absl::StatusOr<Inventory> inventory;
   // Empty if the model is not quantized.
   std::optional<absl::StatusOr<StoredQuantization>> stored;
+  bool estimated = false;
 };
 
 namespace {
@@ -83,7 +86,11 @@ absl::Status Model::State::ReadConfig(const NamedText& text) {
   inventory = BuildInventory(config, families);
   const bool unknown =
       absl::IsNotFound(inventory.status()) || absl::IsUnimplemented(inventory.status());
-  if (!unknown || files.checkpoint == nullptr) RETURN_IF_ERROR(inventory.status());
+  if (!unknown) RETURN_IF_ERROR(inventory.status());
+  if (unknown && files.checkpoint == nullptr) {
+    return Error(inventory.status().code(), "{}. Its checkpoint would give an estimate",
+                 inventory.status().message());
+  }
   if (inventory.ok()) {
     inventory->notes.insert(inventory->notes.end(), files.notes.begin(), files.notes.end());
   }
@@ -101,6 +108,11 @@ absl::Status Model::State::ReadConfig(const NamedText& text) {
   if (const std::optional<Declaration> declaration =
           FindDeclaration(config, side_file ? side_file->root() : JsonNode())) {
     stored = ReadStored(*declaration, inventory);
+    if (stored->ok() && (*stored)->averaged && files.checkpoint == nullptr) {
+      inventory->notes.emplace_back(
+          "The config gives the stored bits a weight only as a mean, to two decimals, so single "
+          "blocks differ from these figures. The checkpoint's headers give each exactly.");
+    }
   } else if (codes) {
     stored = config.Locate(absl::UnimplementedError(absl::StrCat(
         "its dtype is ", DtypeName(*codes),
@@ -140,6 +152,33 @@ absl::StatusOr<Model> Model::WithConfig(NamedText config) const {
   return Create(std::move(files));
 }
 
+absl::StatusOr<Model> Model::OrEstimate(std::optional<int64_t> kv_bytes_per_token) const {
+  const absl::StatusOr<Inventory>& known = state_->inventory;
+  if (known.ok() && kv_bytes_per_token) {
+    return BadInput("--kv-bytes-per-token is for unknown families, and the cache of {} is known",
+                    known->model_type);
+  }
+  if (!needs_headers() || checkpoint() == nullptr) return *this;
+  std::optional<JsonDocument> document;
+  if (config()) {
+    ASSIGN_OR_RETURN(document, JsonDocument::Parse(config()->text, config()->name));
+  }
+  auto state = std::make_shared<State>(*state_);
+  state->estimated = true;
+  state->stored.reset();
+  state->inventory =
+      EstimateInventory(*checkpoint(), {.config = document ? document->root() : JsonNode(),
+                                        .known = known.ok() ? &*known : nullptr,
+                                        .tied = declared_tie(),
+                                        .kv_bytes_per_token = kv_bytes_per_token});
+  if (const absl::Status& status = state->inventory.status(); !status.ok()) {
+    return known.ok() ? status
+                      : Error(status.code(), "{}. Nor can it be estimated: {}",
+                              known.status().message(), status.message());
+  }
+  return Model(std::move(state));
+}
+
 Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 const std::string& Model::name() const { return state_->files.name; }
@@ -150,6 +189,12 @@ std::optional<bool> Model::declared_tie() const { return state_->declared_tie; }
 const std::optional<NamedText>& Model::config() const { return state_->files.config; }
 const Checkpoint* Model::checkpoint() const { return state_->files.checkpoint.get(); }
 bool Model::is_quantized() const { return state_->stored.has_value(); }
+bool Model::is_estimated() const { return state_->estimated; }
+
+bool Model::needs_headers() const {
+  const std::optional<absl::StatusOr<StoredQuantization>>& stored = state_->stored;
+  return !state_->inventory.ok() || (stored && (!stored->ok() || (*stored)->averaged));
+}
 
 absl::StatusOr<const Inventory*> Model::inventory() const {
   RETURN_IF_ERROR(state_->inventory.status());

@@ -3,6 +3,7 @@
 #ifndef BLOCKFIT_PLANNER_MODEL_MODEL_H_
 #define BLOCKFIT_PLANNER_MODEL_MODEL_H_
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -73,6 +74,17 @@ class Model {
   // Null if the model is not quantized. Fails for a scheme that is unknown or
   // malformed; such a model can still be sized in any other format.
   absl::StatusOr<const StoredQuantization*> stored_quantization() const;
+
+  // Whether the config cannot give the stored weights exactly, as a checkpoint's headers would.
+  bool needs_headers() const;
+
+  // This model itself, unless it needs headers and has them. Then it is one that can be planned as
+  // stored: its tensors are the checkpoint's. The cache of an unknown family is estimated from the
+  // config's standard keys, or is `kv_bytes_per_token` for the whole model in 16 bits. A known
+  // family refuses that figure.
+  absl::StatusOr<Model> OrEstimate(std::optional<int64_t> kv_bytes_per_token = std::nullopt) const;
+  // Whether OrEstimate made it.
+  bool is_estimated() const;
 
  private:
   struct State;

@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
+#include "planner/model/formats.h"
 #include "planner/model/module_patterns.h"
 #include "planner/model/scheme.h"
 #include "planner/model/scheme_readers.h"
@@ -18,27 +19,14 @@
 namespace blockfit {
 namespace {
 
-constexpr WeightFormat WithScalars(int32_t scalars, WeightFormat format) {
-  format.fixed_bytes = scalars * kScalarBytes;
-  return format;
-}
-
-constexpr WeightFormat Nvfp4(int32_t group) {
-  return RowGroups(Dtype::kFloat4E2M1, group, Dtype::kFloat8E4M3);
-}
-
 // The scalars are `input_scale` and `weight_scale_2`. The AWQ and SmoothQuant algorithms are left
 // out: the config does not say which modules keep a `pre_quant_scale`.
 constexpr Named<WeightFormat> kAlgorithms[] = {
     {"FP8", WithScalars(1, kFp8PerTensor)},
     {"FP8_PER_CHANNEL_PER_TOKEN", kFp8PerChannel},
-    {"FP8_PB_WO",
-     {.layout = Layout::kScaled,
-      .dtype = Dtype::kFloat8E4M3,
-      .group_rows = 128,
-      .group_columns = 128}},
-    {"MXFP8", RowGroups(Dtype::kFloat8E4M3, 32, Dtype::kFloat8E8M0)},
-    {"W8A16", RowGroups(Dtype::kInt8, kWholeDimension, Dtype::kFloat32)},
+    {"FP8_PB_WO", kFp8PerBlock},
+    {"MXFP8", kMxfp8},
+    {"W8A16", kInt8PerChannel},
     {"NVFP4", WithScalars(2, Nvfp4(16))},
     {"W4A16_NVFP4", WithScalars(1, Nvfp4(16))},
     {"W4A8_NVFP4_FP8", WithScalars(2, Nvfp4(32))},
@@ -80,7 +68,7 @@ absl::Status ReadKvAlgorithm(const JsonNode& settings, Scheme& scheme) {
 
 }  // namespace
 
-absl::Status ReadModelOpt(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
+absl::Status ReadModelOpt(const Declaration& declaration, Dtype dtype, Scheme& scheme) {
   const JsonNode& settings = declaration.settings;
   RETURN_IF_ERROR(ReadKvAlgorithm(settings, scheme));
   if (!settings["quant_algo"].present() && scheme.kv_dtype) return absl::OkStatus();
@@ -90,6 +78,11 @@ absl::Status ReadModelOpt(const Declaration& declaration, Dtype /*dtype*/, Schem
     for (const auto& [module, module_settings] : modules) {
       ASSIGN_OR_RETURN(const WeightFormat format, ReadAlgorithm(module_settings));
       RETURN_IF_ERROR(AddTarget(module_settings, module, PatternSyntax::kGlob, format, scheme));
+    }
+    // What was left out of a model that came in FP8 is still in FP8.
+    if (const JsonNode original = declaration.config["quantization_config"];
+        original["quant_method"].String().value_or("") == "fp8") {
+      return ReadFp8({original, declaration.config}, dtype, scheme);
     }
   } else {
     ASSIGN_OR_RETURN(const WeightFormat format, ReadAlgorithm(settings));

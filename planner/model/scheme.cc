@@ -38,6 +38,8 @@ bool CanHold(const WeightFormat& format, const TensorSpec& tensor) {
     case Layout::kAwqGemv:
     case Layout::kAwqGemvFast:
       return tensor.inputs() * format.bits >= 32;
+    case Layout::kTrellis:
+      return tensor.outputs() >= 128;
     default:
       return true;
   }
@@ -76,7 +78,10 @@ class Resolver {
       const int64_t names = CopiesMayDiffer(tensor) ? tensor.count : 1;
       for (int64_t copy = 0; copy < names; ++copy) {
         ASSIGN_OR_RETURN(const WeightFormat format, FormatOf(tensor, prefix, copy, place));
-        if (format.quantized() && CanHold(format, tensor)) {
+        const bool partial =
+            format.group_columns != kWholeDimension && tensor.inputs() % format.group_columns != 0;
+        if (format.quantized() && CanHold(format, tensor) &&
+            !(partial && scheme_.skips_partial_groups)) {
           Record({static_cast<int>(index), tensor.count / names, format}, weights);
         }
       }
@@ -206,6 +211,8 @@ absl::StatusOr<StoredQuantization> ApplyScheme(const Scheme& scheme, const Inven
   StoredQuantization stored;
   stored.method = scheme.method;
   stored.kv_dtype = scheme.kv_dtype;
+  stored.averaged = scheme.averaged;
+  stored.unnamed = scheme.unnamed;
   Resolver resolver(scheme);
   if (const absl::Status status = ResolveAll(inventory, resolver, stored); !status.ok()) {
     return absl::Status(status.code(), absl::StrCat(scheme.origin, ": ", status.message()));

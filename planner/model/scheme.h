@@ -38,6 +38,11 @@ struct Scheme {
   bool skips_towers = false;  // Even those that `targets` matches.
   // The library replaces linear layers, and stacked experts are none.
   bool skips_stacked = false;
+  bool skips_partial_groups = false;  // A weight whose inputs do not fill whole groups.
+
+  // As in StoredQuantization.
+  bool averaged = false;
+  bool unnamed = false;
 };
 
 // Gives each tensor of `inventory` its format.

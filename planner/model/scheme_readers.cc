@@ -1,6 +1,7 @@
 #include "planner/model/scheme_readers.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "planner/model/formats.h"
 #include "planner/model/module_patterns.h"
 #include "planner/model/scheme.h"
 #include "planner/recipe/config_section.h"
@@ -79,68 +81,27 @@ absl::Status IgnoreHighPrecisionModules(const JsonNode& config, Scheme& scheme) 
   return absl::OkStatus();
 }
 
-absl::Status ReadFp8(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
-  const JsonNode& settings = declaration.settings;
-  if (settings["modules_to_convert"].size() > 0) {
-    return NotModelled(settings["modules_to_convert"], "");
-  }
-  WeightFormat format = kFp8PerTensor;
-  if (settings["weight_block_size"].present()) {
-    RETURN_IF_ERROR(ReadTile(settings["weight_block_size"], format));
-    ASSIGN_OR_RETURN(const std::string_view scales, settings["scale_fmt"].StringOr("float"));
-    if (SameName(scales, "ue8m0")) format.scale_dtype = Dtype::kFloat8E8M0;
-  }
-  ASSIGN_OR_RETURN(const std::string_view inputs, settings["activation_scheme"].StringOr(""));
-  if (SameName(inputs, "static")) format.fixed_bytes = kScalarBytes;
-  QuantizeLinears(format, scheme);
-
-  const JsonNode experts =
-      FirstPresent(declaration.config["expert_dtype"], settings["store_dtype"]);
-  ASSIGN_OR_RETURN(const std::string_view expert_dtype, experts.StringOr("fp8"));
-  if (SameName(expert_dtype, "mxfp4")) {
-    scheme.experts = kMxfp4;
-  } else if (SameName(expert_dtype, "fp4")) {
-    scheme.experts = RowGroups(Dtype::kFloat4E2M1, kMxfp4.group_columns, format.scale_dtype);
-  } else if (!SameName(expert_dtype, "fp8")) {
-    return NotModelled(experts, "fp8, fp4, mxfp4");
-  }
-  if (settings["kv_cache_scheme"].present()) scheme.kv_dtype = Dtype::kFloat8E4M3;
-  RETURN_IF_ERROR(IgnoreHighPrecisionModules(declaration.config, scheme));
-  RETURN_IF_ERROR(ReadIgnored(settings["ignored_layers"], PatternSyntax::kPath, scheme));
-  return ReadIgnored(settings["modules_to_not_convert"], PatternSyntax::kPath, scheme);
-}
-
 absl::Status ReadFbgemm(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
   QuantizeLinears(kFp8PerChannel, scheme);
   return ReadIgnored(declaration.settings["modules_to_not_convert"], PatternSyntax::kPath, scheme);
 }
 
+absl::Status ReadMxfp8(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
+  const JsonNode& settings = declaration.settings;
+  scheme.method = "modelopt";  // The files are the same, and engines load them as such.
+  QuantizeLinears(kMxfp8, scheme);
+  ASSIGN_OR_RETURN(const std::string_view experts, settings["moe_quant_algo"].StringOr("mxfp8"));
+  if (SameName(experts, "nvfp4")) {
+    scheme.experts = WithScalars(2, Nvfp4());
+  } else if (!SameName(experts, "mxfp8")) {
+    return NotModelled(settings["moe_quant_algo"], "NVFP4");
+  }
+  return ReadIgnored(settings["ignored_layers"], PatternSyntax::kPath, scheme);
+}
+
 absl::Status ReadMxfp4(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
   scheme.experts = kMxfp4;
   return ReadIgnored(declaration.settings["modules_to_not_convert"], PatternSyntax::kPath, scheme);
-}
-
-// What AWQ and GPTQ share: integer codes, with a float16 scale and a zero point for each group.
-constexpr WeightFormat IntegerGroups(Layout layout) {
-  return {.layout = layout,
-          .dtype = Dtype::kFloat16,
-          .scale_dtype = Dtype::kFloat16,
-          .bits = 4,
-          .group_rows = 1,
-          .group_columns = 128,
-          .zero_points = true,
-          .group_index = layout == Layout::kGptq};
-}
-
-// Keys that are absent leave `format` as it is.
-absl::Status ReadBitsAndGroup(const JsonNode& settings, WeightFormat& format) {
-  ASSIGN_OR_RETURN(const int64_t bits,
-                   FirstPresent(settings["bits"], settings["w_bit"]).IntOr(format.bits, 2, 8));
-  format.bits = static_cast<uint8_t>(bits);
-  ASSIGN_OR_RETURN(format.group_columns,
-                   ReadGroupSize(FirstPresent(settings["group_size"], settings["q_group_size"]),
-                                 format.group_columns));
-  return absl::OkStatus();
 }
 
 absl::Status ReadAwq(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
@@ -205,17 +166,49 @@ absl::Status ReadGptq(const Declaration& declaration, Dtype /*dtype*/, Scheme& s
   return absl::OkStatus();
 }
 
+// A rate is in bits a weight. An absent one, or 16, leaves the weights as they are.
+absl::StatusOr<WeightFormat> ReadTrellisRate(const JsonNode& node, bool names_codebook) {
+  ASSIGN_OR_RETURN(const double rate, node.DoubleOr(16));
+  if (rate == 16) return WeightFormat{};
+  if (rate < 1 || rate > 8) return node.Error("expected from 1 to 8 bits, or 16");
+  const int64_t hundredths = std::lround(rate * 100);
+  return WeightFormat{.layout = Layout::kTrellis,
+                      .dtype = Dtype::kFloat16,
+                      .bits = static_cast<uint8_t>(hundredths / 100),
+                      .fixed_bytes = names_codebook ? kScalarBytes : 0,
+                      .bit_hundredths = static_cast<uint8_t>(hundredths % 100)};
+}
+
+absl::Status ReadExl3(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
+  const JsonNode& settings = declaration.settings;
+  ASSIGN_OR_RETURN(const std::string_view codebook, settings["codebook"].StringOr("3inst"));
+  const bool named = !SameName(codebook, "3inst");
+  RETURN_IF_ERROR(settings["bits"].Double().status());
+  ASSIGN_OR_RETURN(scheme.block_linear, ReadTrellisRate(settings["bits"], named));
+  ASSIGN_OR_RETURN(scheme.head, ReadTrellisRate(settings["head_bits"], named));
+  ASSIGN_OR_RETURN(scheme.outer_linear, ReadTrellisRate(settings["vision_bits"], named));
+  scheme.experts = scheme.block_linear;
+  scheme.averaged = scheme.block_linear.bit_hundredths > 0;
+  return absl::OkStatus();
+}
+
 using Reader = absl::Status (*)(const Declaration&, Dtype, Scheme&);
 
 constexpr Named<Reader> kReaders[] = {
+    {"auto-round", ReadAutoRound},
     {"awq", ReadAwq},
     {"bitsandbytes", ReadBitsAndBytes},
     {"compressed-tensors", ReadCompressedTensors},
+    {"exl3", ReadExl3},
     {"fbgemm_fp8", ReadFbgemm},
     {"fp8", ReadFp8},
     {"gptq", ReadGptq},
+    {"mlx", ReadMlx},
     {"modelopt", ReadModelOpt},
     {"mxfp4", ReadMxfp4},
+    {"mxfp8", ReadMxfp8},
+    {"quark", ReadQuark},
+    {"intel/auto-round", ReadAutoRound},
     {"modelopt_fp4", ReadModelOpt},
 };
 
@@ -224,7 +217,8 @@ bool IsModelOpt(const JsonNode& settings) {
 }
 
 // Side files and early configs have no `quant_method`, but each has a key of its own.
-absl::StatusOr<std::string_view> MethodOf(const JsonNode& settings) {
+absl::StatusOr<std::string_view> MethodOf(const Declaration& declaration) {
+  const JsonNode& settings = declaration.settings;
   if (IsModelOpt(settings)) return "modelopt";
   if (settings["quant_method"].present()) return settings["quant_method"].String();
   if (settings["load_in_4bit"].present() || settings["load_in_8bit"].present()) {
@@ -232,6 +226,8 @@ absl::StatusOr<std::string_view> MethodOf(const JsonNode& settings) {
   }
   if (settings["w_bit"].present()) return "awq";
   if (settings["desc_act"].present() || settings["damp_percent"].present()) return "gptq";
+  if (settings["qformat_weight"].String().value_or("") == "fp8_e4m3") return "fp8";
+  if (declaration.config["quantization"]["group_size"].present()) return "mlx";
   return "";
 }
 
@@ -261,7 +257,7 @@ std::optional<Declaration> FindDeclaration(const JsonNode& config, const JsonNod
 absl::StatusOr<Scheme> ReadScheme(const Declaration& declaration, Dtype dtype) {
   const JsonNode& settings = declaration.settings;
   RETURN_IF_ERROR(settings.Members().status());
-  ASSIGN_OR_RETURN(const std::string_view method, MethodOf(settings));
+  ASSIGN_OR_RETURN(const std::string_view method, MethodOf(declaration));
   const absl::StatusOr<Reader> reader = ParseName(kReaders, "method", method);
   if (!reader.ok()) {
     return NotModelled(settings["quant_method"], absl::StrJoin(NamesIn(kReaders), ", "));
@@ -269,9 +265,44 @@ absl::StatusOr<Scheme> ReadScheme(const Declaration& declaration, Dtype dtype) {
   Scheme scheme;
   scheme.method = NameOf(kReaders, *reader);
   scheme.origin = settings.file();
+  const JsonNode in_config = declaration.config["quantization_config"];
+  scheme.unnamed = IsModelOpt(in_config) && !in_config["quant_method"].present();
   scheme.skips_towers = declaration.text_only;
   RETURN_IF_ERROR((*reader)(declaration, dtype, scheme));
   return scheme;
+}
+
+absl::Status ReadFp8(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
+  const JsonNode& settings = declaration.settings;
+  if (settings["modules_to_convert"].size() > 0) {
+    return NotModelled(settings["modules_to_convert"], "");
+  }
+  WeightFormat format = kFp8PerTensor;
+  if (settings["weight_block_size"].present()) {
+    RETURN_IF_ERROR(ReadTile(settings["weight_block_size"], format));
+    ASSIGN_OR_RETURN(const std::string_view scales, settings["scale_fmt"].StringOr("float"));
+    if (SameName(scales, "ue8m0")) format.scale_dtype = Dtype::kFloat8E8M0;
+  }
+  ASSIGN_OR_RETURN(const std::string_view inputs, settings["activation_scheme"].StringOr(""));
+  // Mistral's params.json has another key for the same thing.
+  ASSIGN_OR_RETURN(const std::string_view scaled, settings["qscheme_act"].StringOr(""));
+  if (SameName(inputs, "static") || SameName(scaled, "tensor")) format.fixed_bytes = kScalarBytes;
+  QuantizeLinears(format, scheme);
+
+  const JsonNode experts =
+      FirstPresent(declaration.config["expert_dtype"], settings["store_dtype"]);
+  ASSIGN_OR_RETURN(const std::string_view expert_dtype, experts.StringOr("fp8"));
+  if (SameName(expert_dtype, "mxfp4")) {
+    scheme.experts = kMxfp4;
+  } else if (SameName(expert_dtype, "fp4")) {
+    scheme.experts = RowGroups(Dtype::kFloat4E2M1, kMxfp4.group_columns, format.scale_dtype);
+  } else if (!SameName(expert_dtype, "fp8")) {
+    return NotModelled(experts, "fp8, fp4, mxfp4");
+  }
+  if (settings["kv_cache_scheme"].present()) scheme.kv_dtype = Dtype::kFloat8E4M3;
+  RETURN_IF_ERROR(IgnoreHighPrecisionModules(declaration.config, scheme));
+  RETURN_IF_ERROR(ReadIgnored(settings["ignored_layers"], PatternSyntax::kPath, scheme));
+  return ReadIgnored(settings["modules_to_not_convert"], PatternSyntax::kPath, scheme);
 }
 
 absl::Status NotModelled(const JsonNode& node, std::string_view known) {
@@ -287,8 +318,10 @@ absl::Status ReadIgnored(const JsonNode& list, PatternSyntax syntax, Scheme& sch
   if (!list.present()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<JsonNode> items, list.Items());
   for (const JsonNode& item : items) {
-    ASSIGN_OR_RETURN(const std::string_view pattern, item.String());
-    const absl::Status added = scheme.ignored.Add(pattern, syntax, 0);
+    ASSIGN_OR_RETURN(std::string_view pattern, item.String());
+    const bool regex = syntax == PatternSyntax::kGlob && absl::ConsumePrefix(&pattern, "re:");
+    const absl::Status added =
+        scheme.ignored.Add(pattern, regex ? PatternSyntax::kRegex : syntax, 0);
     if (!added.ok()) return item.Error(added.message());
   }
   return absl::OkStatus();
@@ -315,6 +348,16 @@ absl::StatusOr<int32_t> ReadGroupSize(const JsonNode& node, int32_t fallback) {
   ASSIGN_OR_RETURN(const int64_t size, node.Int(-1, kMaxGroupSize));
   if (size == 0) return node.Error("expected a positive size, or -1 for whole rows");
   return size < 0 ? kWholeDimension : static_cast<int32_t>(size);
+}
+
+absl::Status ReadBitsAndGroup(const JsonNode& settings, WeightFormat& format) {
+  ASSIGN_OR_RETURN(const int64_t bits,
+                   FirstPresent(settings["bits"], settings["w_bit"]).IntOr(format.bits, 2, 8));
+  format.bits = static_cast<uint8_t>(bits);
+  ASSIGN_OR_RETURN(format.group_columns,
+                   ReadGroupSize(FirstPresent(settings["group_size"], settings["q_group_size"]),
+                                 format.group_columns));
+  return absl::OkStatus();
 }
 
 absl::Status ReadTile(const JsonNode& node, WeightFormat& format) {

@@ -35,13 +35,18 @@ absl::StatusOr<Scheme> ReadScheme(const Declaration& declaration, Dtype dtype);
 
 // The rest is shared between the readers.
 
+absl::Status ReadAutoRound(const Declaration& declaration, Dtype dtype, Scheme& scheme);
 absl::Status ReadCompressedTensors(const Declaration& declaration, Dtype dtype, Scheme& scheme);
+absl::Status ReadFp8(const Declaration& declaration, Dtype dtype, Scheme& scheme);
+absl::Status ReadMlx(const Declaration& declaration, Dtype dtype, Scheme& scheme);
 absl::Status ReadModelOpt(const Declaration& declaration, Dtype dtype, Scheme& scheme);
+absl::Status ReadQuark(const Declaration& declaration, Dtype dtype, Scheme& scheme);
 
 // A refusal of `node`'s value that says what would work. `known` may be empty.
 absl::Status NotModelled(const JsonNode& node, std::string_view known);
 
-// Adds a list of patterns, if there is one, to those that `scheme` leaves unquantized.
+// Adds a list of patterns, if there is one, to those that `scheme` leaves unquantized. Among
+// wildcards, "re:" starts a regular expression.
 absl::Status ReadIgnored(const JsonNode& list, PatternSyntax syntax, Scheme& scheme);
 
 // Gives `format` to the modules that `pattern` matches. Errors name `node`.
@@ -54,26 +59,11 @@ void QuantizeLinears(const WeightFormat& format, Scheme& scheme);
 // A positive size, or -1 for the whole dimension.
 absl::StatusOr<int32_t> ReadGroupSize(const JsonNode& node, int32_t fallback);
 
+// Keys that are absent leave `format` as it is.
+absl::Status ReadBitsAndGroup(const JsonNode& settings, WeightFormat& format);
+
 // Sets the tile of `format` from a pair [rows, columns].
 absl::Status ReadTile(const JsonNode& node, WeightFormat& format);
-
-// Values of `dtype`, with a scale for each `group` of a row's columns.
-constexpr WeightFormat RowGroups(Dtype dtype, int32_t group, Dtype scale_dtype) {
-  return {.layout = Layout::kScaled,
-          .dtype = dtype,
-          .scale_dtype = scale_dtype,
-          .group_rows = 1,
-          .group_columns = group};
-}
-
-inline constexpr WeightFormat kMxfp4 = RowGroups(Dtype::kFloat4E2M1, 32, Dtype::kFloat8E8M0);
-inline constexpr WeightFormat kFp8PerTensor = {.layout = Layout::kScaled,
-                                               .dtype = Dtype::kFloat8E4M3};
-inline constexpr WeightFormat kFp8PerChannel =
-    RowGroups(Dtype::kFloat8E4M3, kWholeDimension, Dtype::kFloat32);
-
-// A float32 that scales a whole tensor or its input.
-inline constexpr int32_t kScalarBytes = 4;
 
 }  // namespace blockfit
 

@@ -35,8 +35,7 @@ struct StoredBlock {
 };
 
 struct StoredQuantization {
-  // The config's `quant_method`: "bitsandbytes", "fp8", "fbgemm_fp8", "awq",
-  // "gptq", "compressed-tensors", "mxfp4" or "modelopt".
+  // The config's `quant_method`, such as "awq" or "modelopt". MLX writes none, and is "mlx".
   std::string method;
   // The formats in use, as FormatName spells them, joined by "+".
   std::string name;
@@ -50,6 +49,11 @@ struct StoredQuantization {
   StoredWeights after_blocks;
   std::vector<StoredWeights> towers;
   StoredWeights prediction_layer;
+
+  // The config gives only the mean of several rates, so single blocks are not exact.
+  bool averaged = false;
+  // config.json declares the scheme without a `quant_method`, which some engines go by.
+  bool unnamed = false;
 };
 
 }  // namespace blockfit

@@ -62,10 +62,17 @@ struct Reading {
 
 absl::Status ReadQuantization(std::string_view method, Reading& reading) {
   const absl::StatusOr<const StoredQuantization*> stored = reading.model.stored_quantization();
+  if (reading.model.needs_headers() && reading.model.checkpoint() != nullptr &&
+      reading.model.is_quantized()) {
+    // The plan is an estimate from the stored bytes, whichever kernel reads them.
+    reading.Keep({{"--quantization", std::string(method)}});
+    return absl::OkStatus();
+  }
   if (!stored.ok()) return stored.status();
   if (*stored != nullptr) {
     // "awq_marlin" and "modelopt_fp4" pick a kernel for the stored method.
-    if (absl::StrContains(method, (*stored)->method) || method == "moe_wna16") {
+    if (absl::StrContains(method, (*stored)->method) || method == "moe_wna16" ||
+        (method == "inc" && (*stored)->method == "auto-round")) {
       reading.Keep({{"--quantization", std::string(method)}});
       return absl::OkStatus();
     }
@@ -78,10 +85,15 @@ absl::Status ReadQuantization(std::string_view method, Reading& reading) {
     reading.request.quant = Quant::kFp8;
   } else if (SameName(method, "bitsandbytes")) {
     reading.request.quant = Quant::kNf4;
+  } else if (SameName(method, "experts_int8") || SameName(method, "int8_per_channel_weight_only")) {
+    reading.request.quant = Quant::kInt8Experts;
+  } else if (SameName(method, "fp8_per_block") || SameName(method, "mxfp4")) {
+    reading.request.quant = SameName(method, "mxfp4") ? Quant::kMxfp4 : Quant::kFp8Block;
+    reading.Keep({{"--quantization", std::string(method)}});
   } else {
     return BadInput(
-        "the model is not quantized, and only fp8 and bitsandbytes are modelled as it "
-        "loads; for {}, plan a checkpoint that is stored so",
+        "the model is not quantized, and {} is not modelled as it loads; plan a checkpoint that is "
+        "stored so, or ask what one would need with --quant",
         Abbreviate(method));
   }
   return absl::OkStatus();

@@ -45,6 +45,7 @@ absl::StatusOr<PlanResult> PlanOnce(const Model& model, const PlanRequest& reque
   absl::StatusOr<PlanResult> result =
       setup.engine->traits().joins_swarm ? setup.engine->PlanServer(setup) : PlanReplica(setup);
   if (result.ok()) {
+    result->estimated = model.is_estimated();
     std::vector<std::string> first = SetupAssumptions(setup);
     result->assumptions.insert(result->assumptions.begin(), std::move_iterator(first.begin()),
                                std::move_iterator(first.end()));

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
@@ -38,9 +40,15 @@ class Suggester {
     if (!request_.text_only) {
       Try({"Serve text only", {"--text-only"}}, [](auto& next) { next.text_only = true; });
     }
-    MoreGpus();
+    if (!settings_.eager) {
+      Try({"Do without CUDA graphs", {"--eager"}}, [](auto& next) { next.eager = true; });
+    }
+    const auto place = std::ssize(found_);
+    const bool distant = MoreGpus() > 2 * settings_.gpus;
     ShorterContext();
     Quantize();
+    // Someone with two cards would rather hear what fits on those than that eight would do.
+    if (distant) std::rotate(found_.begin() + place, found_.begin() + place + 1, found_.end());
     if (found_.empty() && result_.users_low > 0) {
       Try({StrCat("Serve ", FormatCount(result_.users_low, "user")),
            {"--concurrency", StrCat(result_.users_low)}},
@@ -133,9 +141,10 @@ class Suggester {
     return splits;
   }
 
-  void MoreGpus() {
+  // Returns the GPUs that it suggests, or 0.
+  int64_t MoreGpus() {
     // These belong to particular cards.
-    if (!request_.stage_gpus.empty() || !request_.partition.empty()) return;
+    if (!request_.stage_gpus.empty() || !request_.partition.empty()) return 0;
     for (const Split& split : Splits()) {
       const auto [tp, pp] = split.layout;
       Suggestion suggestion = {
@@ -145,8 +154,9 @@ class Suggester {
           {"--gpus", StrCat(split.gpus()), "--tp", StrCat(tp)}};
       if (pp != settings_.pp) suggestion.flags.insert(suggestion.flags.end(), {"--pp", StrCat(pp)});
       const auto apply = [&split](auto& next) { split.layout.ApplyTo(next, split.replicas); };
-      if (Try(std::move(suggestion), apply)) return;
+      if (Try(std::move(suggestion), apply)) return split.gpus();
     }
+    return 0;
   }
 
   void ShorterContext() {
@@ -157,47 +167,65 @@ class Suggester {
         [tokens](auto& next) { next.context = tokens; });
   }
 
-  void Quantize() {
-    const auto attempt = [this](Quant quant, std::string_view name, bool cache) {
-      const bool weights = quant != request_.quant;
-      Suggestion suggestion = {.lossy = true};
-      if (weights) {
-        suggestion.change =
-            StrCat("Quantize the weights to ", name, cache ? " and the cache to FP8" : "");
-        suggestion.flags = {"--quant", std::string(QuantName(quant))};
-      } else {
-        suggestion.change = "Quantize the cache to FP8";
-      }
-      if (cache) suggestion.flags.insert(suggestion.flags.end(), {"--kv-dtype", "fp8"});
-      return Try(std::move(suggestion), [quant, cache](auto& next) {
-        next.quant = quant;
-        if (cache) next.kv_dtype = KvDtype::kFp8;
-      });
-    };
-    const bool cache_helps = attempt(request_.quant, "", true);
-    if (settings_.quant != "none") return;
-    for (const auto& [quant, name] : {std::pair(Quant::kFp8, "FP8"), {Quant::kNf4, "NF4"}}) {
-      if (attempt(quant, name, false)) return;
-      const bool shortened = QuantizeAndShorten(quant, name);
-      if ((!cache_helps && attempt(quant, name, true)) || shortened) return;
+  // A smaller format for the weights, with what else it may need.
+  struct Shrinking {
+    Quant quant = Quant::kAuto;
+    std::string_view name;
+    bool fp8_cache = false;
+    bool eager = false;
+    bool shorter = false;  // With the longest context that then fits.
+  };
+
+  bool Shrink(const Shrinking& how) {
+    if (how.eager && settings_.eager) return false;
+    PlanRequest changed = request_;
+    Suggestion suggestion = {.change = "Quantize the cache to FP8", .lossy = true};
+    std::vector<std::string>& flags = suggestion.flags;
+    if (!how.name.empty()) {
+      changed.quant = how.quant;
+      suggestion.change = StrCat("Quantize the weights to ", how.name,
+                                 how.fp8_cache ? " and the cache to FP8" : "");
+      flags = {"--quant", std::string(QuantName(how.quant))};
     }
+    if (how.fp8_cache) {
+      changed.kv_dtype = KvDtype::kFp8;
+      flags.insert(flags.end(), {"--kv-dtype", "fp8"});
+    }
+    if (how.eager) {
+      changed.eager = true;
+      suggestion.change += ", without CUDA graphs";
+      flags.emplace_back("--eager");
+    }
+    if (how.shorter) {
+      // A context that fits as it is has been suggested already.
+      if (result_.max_context > 0 || !request_.lengths.empty()) return false;
+      const absl::StatusOr<PlanResult> plan = Plan(model_, changed);
+      if (!plan.ok() || plan->max_context == 0) return false;
+      changed.context = plan->max_context;
+      suggestion.change += StrCat(", with ", FormatCount(plan->max_context), " tokens");
+      flags.insert(flags.end(), {"--context", StrCat(plan->max_context)});
+    }
+    return Try(std::move(suggestion), [&changed](auto& next) { next = changed; });
   }
 
-  // Where no context fits as it is, the longest that does with smaller weights.
-  bool QuantizeAndShorten(Quant quant, std::string_view name) {
-    if (result_.max_context > 0 || !request_.lengths.empty()) return false;
-    PlanRequest quantized = request_;
-    quantized.quant = quant;
-    const absl::StatusOr<PlanResult> plan = Plan(model_, quantized);
-    if (!plan.ok() || plan->max_context == 0) return false;
-    const int64_t tokens = plan->max_context;
-    return Try({StrCat("Quantize the weights to ", name, ", with ", FormatCount(tokens), " tokens"),
-                {"--quant", std::string(QuantName(quant)), "--context", StrCat(tokens)},
-                /*lossy=*/true},
-               [quant, tokens](auto& next) {
-                 next.quant = quant;
-                 next.context = tokens;
-               });
+  // Formats are tried from the least lossy, and the first that helps is the last.
+  void Quantize() {
+    const bool cache_helps = Shrink({.fp8_cache = true});
+    if (settings_.quant != "none") return;
+    constexpr int kFp4From = 100;
+    for (const auto& [quant, name] : {std::pair(Quant::kFp8, "FP8"),
+                                      {Quant::kNvfp4, "NVFP4"},
+                                      {Quant::kAwq, "4-bit AWQ"},
+                                      {Quant::kNf4, "NF4"}}) {
+      if (quant == Quant::kNvfp4 && request_.gpu.compute_capability < kFp4From) continue;
+      if (Shrink({.quant = quant, .name = name})) return;
+      const bool eager = Shrink({.quant = quant, .name = name, .eager = true});
+      const bool shorter =
+          Shrink({.quant = quant, .name = name, .shorter = true}) ||
+          (!eager && Shrink({.quant = quant, .name = name, .eager = true, .shorter = true}));
+      const bool cache = !cache_helps && Shrink({.quant = quant, .name = name, .fp8_cache = true});
+      if (eager || shorter || cache) return;
+    }
   }
 
   const Model& model_;

@@ -12,7 +12,7 @@
 namespace blockfit {
 
 // `result` is the plan of `request`. Each change is planned again and kept only if that fits.
-// Those that leave the model's outputs alone come first.
+// Those that leave the model's outputs alone come first, unless they take over twice the GPUs.
 std::vector<Suggestion> Suggest(const Model& model, const PlanRequest& request,
                                 const PlanResult& result);
 

@@ -97,7 +97,7 @@ absl::Status AddCachedHeaders(const Folder& snapshot, ModelFiles& files) {
 
 // Whether headers might answer what the config could not.
 bool NeedsHeaders(const absl::StatusOr<Model>& model) {
-  if (model.ok()) return !model->stored_quantization().ok();
+  if (model.ok()) return model->needs_headers();
   return absl::IsNotFound(model.status()) || absl::IsUnimplemented(model.status());
 }
 

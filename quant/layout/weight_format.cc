@@ -36,6 +36,17 @@ WeightBytes Fp8TensorBytes(const WeightFormat& format, int64_t elements) {
           .copies = layout.transpose_bytes() + layout.high_precision_bytes()};
 }
 
+WeightBytes TrellisBytes(const WeightFormat& format, int64_t rows, int64_t columns) {
+  constexpr int64_t kTile = 128;
+  const int64_t row_tiles = CeilDiv(rows, kTile);
+  const int64_t column_tiles = CeilDiv(columns, kTile);
+  const int64_t tile_bytes =
+      CeilDiv(kTile * kTile * (100 * format.bits + format.bit_hundredths), 800);
+  return {.values = row_tiles * column_tiles * tile_bytes,
+          .scales = DtypeBytes(Dtype::kFloat16, (row_tiles + column_tiles) * kTile),
+          .fixed = format.fixed_bytes};
+}
+
 // The GEMV kernels read a row's zero points in 32-bit words of eight, and two
 // or four words at once where the groups are small.
 int64_t GemvPaddedGroups(int64_t groups, int32_t group_size) {
@@ -63,6 +74,8 @@ WeightBytes GroupedBytes(const WeightFormat& format, int64_t rows, int64_t colum
       break;
     case Layout::kAwqGemvFast:
       groups = GemvPaddedGroups(groups, format.group_columns);
+      [[fallthrough]];
+    case Layout::kAffine:
       zero_points = DtypeBytes(format.scale_dtype, rows * groups);
       break;
     default:
@@ -109,6 +122,8 @@ WeightBytes BytesOf(const WeightFormat& format, int64_t rows, int64_t columns) {
     }
     case Layout::kFp8Tensor:
       return Fp8TensorBytes(format, rows * columns);
+    case Layout::kTrellis:
+      return TrellisBytes(format, rows, columns);
     default:
       return GroupedBytes(format, rows, columns);
   }
@@ -133,6 +148,10 @@ std::string FormatName(const WeightFormat& format) {
       return absl::StrCat("awq", bits, Granularity(format));
     case Layout::kGptq:
       return absl::StrCat("gptq", bits, Granularity(format));
+    case Layout::kAffine:
+      return absl::StrCat("affine", bits, Granularity(format));
+    case Layout::kTrellis:
+      return absl::StrCat("trellis", bits + format.bit_hundredths / 100.0);
     case Layout::kPackedInt:
       break;
   }

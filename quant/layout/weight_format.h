@@ -30,6 +30,10 @@ enum class Layout : uint8_t {
   kGptq,
   // compressed-tensors' pack-quantized: int32 [R, C * bits / 32].
   kPackedInt,
+  // MLX's affine mode: the same codes, with a scale and an offset in `scale_dtype` for each group.
+  kAffine,
+  // EXL3: a trellis code over R and C padded to 128, with a float16 for each row and each column.
+  kTrellis,
 };
 
 // A `group_rows` or `group_columns` that spans the whole dimension.
@@ -56,6 +60,7 @@ struct WeightFormat {
   bool fp4_table = false;            // kFourBit: FP4 codes, not NF4.
   bool cached_transpose = false;     // kFp8Tensor.
   bool keep_high_precision = false;  // kFp8Tensor: a copy in `dtype`.
+  uint8_t bit_hundredths = 0;        // kTrellis: beyond `bits`, where that is a model's mean.
 
   static constexpr WeightFormat Plain(Dtype dtype) { return {.dtype = dtype}; }
   static constexpr WeightFormat Nf4(Dtype dtype) {

@@ -31,8 +31,9 @@ class Petals final : public ServingEngine {
 
   absl::Status Resolve(Setup& setup) const override {
     const Quant quant = setup.request->quant;
-    if (quant == Quant::kFp8)
-      return BadInput("Petals quantizes to nf4 or int8, or not at all; it has no fp8");
+    if (quant == Quant::kFp8 || IsWhatIf(quant))
+      return BadInput("Petals quantizes to nf4 or int8, or not at all; it has no {}",
+                      QuantName(quant));
     return SizeWeights(
         {.dtype = setup.request->dtype, .quant = quant == Quant::kAuto ? Quant::kNf4 : quant},
         setup);

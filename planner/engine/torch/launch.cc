@@ -6,11 +6,18 @@
 
 namespace blockfit {
 
+bool NeedsQuantizedCheckpoint(const PlanRequest& request) {
+  if (!IsWhatIf(request.quant)) return request.quant == Quant::kInt8;
+  return request.quant != Quant::kInt8Experts &&
+         std::ranges::count(request.launch_arguments, "--quantization") == 0;
+}
+
 std::string ServedModel(const Setup& setup) {
   const Model& model = *setup.model;
   const Quant quant = setup.request->quant;
   const bool stored = model.is_quantized() || IsGguf(model);
-  return ModelArgument(model, quant == Quant::kInt8 || (quant != Quant::kAuto && stored));
+  return ModelArgument(
+      model, NeedsQuantizedCheckpoint(*setup.request) || (quant != Quant::kAuto && stored));
 }
 
 void AddModelFlags(const Setup& setup, const TorchRules& rules, CommandWriter& command) {
@@ -21,6 +28,7 @@ void AddModelFlags(const Setup& setup, const TorchRules& rules, CommandWriter& c
   if (request.dtype || unequal_cards) command.Flag("--dtype", DtypeName(setup.settings.dtype));
   if (request.quant == Quant::kFp8) command.Flag("--quantization", rules.fp8_method);
   if (request.quant == Quant::kNf4) command.Flag("--quantization", "bitsandbytes");
+  if (request.quant == Quant::kInt8Experts) command.Flag("--quantization", "experts_int8");
   if (setup.settings.eager) command.Words(rules.eager_flags);
   // A pasted line may already say so, in a flag that is kept.
   if (request.text_only && !setup.inventory->towers.empty() &&

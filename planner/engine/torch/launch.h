@@ -11,6 +11,9 @@
 
 namespace blockfit {
 
+// Whether the format is one that the engine is not told to quantize to as it loads.
+bool NeedsQuantizedCheckpoint(const PlanRequest& request);
+
 // See ModelArgument.
 std::string ServedModel(const Setup& setup);
 // The pipeline, the dtype, the quantization, and what is left out.

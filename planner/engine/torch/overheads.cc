@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "planner/engine/torch/precision.h"
 #include "quant/base/limits.h"
 #include "quant/base/units.h"
 
@@ -90,9 +91,7 @@ double SamplerBytes(const Setup& setup, const TorchRules& rules, const FittedTer
 }
 
 // MXFP4's kernels allocate as they go; the others keep their workspace.
-bool KeepsExpertWorkspace(const Setup& setup) {
-  return setup.footprint.stored == nullptr || setup.footprint.stored->method != "mxfp4";
-}
+bool KeepsExpertWorkspace(const Setup& setup) { return QuantMethod(setup.footprint) != "mxfp4"; }
 
 }  // namespace
 

@@ -52,26 +52,12 @@ absl::StatusOr<Dtype> EngineDtype(const Setup& setup, const TorchRules& rules) {
                                                                   : Dtype::kBfloat16;
 }
 
-// The engine's name for the method that runs these weights; empty if they are not quantized.
-std::string_view MethodOf(const Footprint& footprint) {
-  switch (footprint.quant) {
-    case Quant::kAuto:
-      return footprint.stored->method;
-    case Quant::kInt8:
-      return "compressed-tensors";
-    case Quant::kNf4:
-      return "bitsandbytes";
-    case Quant::kFp8:
-      return "fp8";
-    case Quant::kNone:
-      break;
-  }
-  return {};
-}
+// These belong to runtimes of their own. A plan still shows what memory their weights would leave.
+bool IsForeign(std::string_view method) { return method == "exl3" || method == "mlx"; }
 
 absl::Status CheckFormatRuns(const Setup& setup, const TorchRules& rules) {
-  const std::string_view method = MethodOf(setup.footprint);
-  if (method.empty()) return absl::OkStatus();
+  const std::string_view method = QuantMethod(setup.footprint);
+  if (method.empty() || IsForeign(method)) return absl::OkStatus();
   const bool amd = std::ranges::any_of(
       setup.gpus(), [](const Gpu& gpu) { return gpu.vendor == GpuVendor::kAmd; });
   const auto runs = [&](const std::pair<std::string, int>& format) {
@@ -156,10 +142,54 @@ Dtype ElementType(const PlanSettings& settings) {
 
 }  // namespace
 
+std::string_view QuantMethod(const Footprint& footprint) {
+  switch (footprint.quant) {
+    case Quant::kAuto:
+      return footprint.stored->method;
+    case Quant::kInt8:
+      return "compressed-tensors";
+    case Quant::kNf4:
+      return "bitsandbytes";
+    case Quant::kFp8:
+    case Quant::kFp8Block:
+      return "fp8";
+    case Quant::kAwq:
+    case Quant::kGptq:
+      return QuantName(footprint.quant);
+    case Quant::kNvfp4:
+      return "modelopt";
+    case Quant::kMxfp4:
+      return HasExperts(*footprint.inventory) ? "mxfp4" : "compressed-tensors";
+    case Quant::kInt8Experts:
+      return "experts_int8";
+    case Quant::kNone:
+      break;
+  }
+  return {};
+}
+
+std::optional<Hazard> FormatHazard(const Setup& setup, const TorchRules& rules) {
+  const StoredQuantization* stored = setup.footprint.stored;
+  if (stored == nullptr) return std::nullopt;
+  if (IsForeign(stored->method)) {
+    return Hazard{
+        .sentence =
+            "{engine} {will} refuse these weights, for which it has no built-in support. The "
+            "figures are for their stored size; --quant plans another format.",
+        .certain = true};
+  }
+  if (!stored->unnamed || !rules.needs_quant_method) return std::nullopt;
+  return Hazard{.sentence =
+                    "{engine} {will} take these weights for unquantized ones, since "
+                    "quantization_config has no "
+                    "quant_method. Set that to \"modelopt\" in config.json."};
+}
+
 absl::Status ResolvePrecision(const TorchRules& rules, Setup& setup) {
   FormatRequest format = {.quant = setup.request->quant};
   ASSIGN_OR_RETURN(format.dtype, EngineDtype(setup, rules));
   RETURN_IF_ERROR(SizeWeights(format, setup));
+  if (setup.model->is_estimated()) setup.settings.quant = "stored";
   if (format.quant == Quant::kAuto && IsGguf(*setup.model)) {
     ASSIGN_OR_RETURN(setup.gguf, SumGguf(*setup.model, setup.inventory->num_blocks()));
     setup.settings.quant = "gguf";

@@ -4,10 +4,13 @@
 #define BLOCKFIT_PLANNER_ENGINE_TORCH_PRECISION_H_
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "planner/engine/paging.h"
+#include "planner/engine/replica.h"
 #include "planner/engine/setup.h"
 #include "planner/engine/torch/rules.h"
 
@@ -16,6 +19,12 @@ namespace blockfit {
 // Fills in the footprint, and the settings' `dtype`, `quant` and `kv_dtype`. Fails for what the
 // engine cannot run on the GPUs.
 absl::Status ResolvePrecision(const TorchRules& rules, Setup& setup);
+
+// The engine's name for the method that runs these weights; empty if they are not quantized.
+std::string_view QuantMethod(const Footprint& footprint);
+
+// Why the engine would not load weights that ResolvePrecision let through.
+std::optional<Hazard> FormatHazard(const Setup& setup, const TorchRules& rules);
 
 // The layers' caches in those formats. Fails for kinds whose paging is not modelled.
 absl::StatusOr<CacheKinds> SortCaches(const Setup& setup, const TorchRules& rules);

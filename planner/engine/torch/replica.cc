@@ -12,6 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "planner/engine/engine.h"
+#include "planner/engine/torch/launch.h"
+#include "planner/engine/torch/precision.h"
 #include "quant/base/units.h"
 
 namespace blockfit {
@@ -50,6 +52,7 @@ absl::InlinedVector<std::string_view, 4> UnmeasuredSettings(const Setup& setup) 
       {settings.dp_attention > 1, "data-parallel attention"},
       {settings.nodes > 1, "several nodes"},
       {setup.gguf.has_value(), "GGUF weights"},
+      {setup.model->is_estimated(), "this model"},
   };
   absl::InlinedVector<std::string_view, 4> found;
   for (const auto& [applies, what] : gaps) {
@@ -75,9 +78,12 @@ void AddNodeAssumptions(const Setup& setup, const TorchRules& rules,
 
 void AddWeightAssumptions(const Setup& setup, std::vector<std::string>& notes) {
   const Quant quant = setup.request->quant;
+  if (IsWhatIf(quant)) notes.push_back(WhatIfNote(quant, *setup.inventory));
   if (quant == Quant::kInt8) {
     notes.push_back(StrCat(setup.engine->title(),
                            " does not quantize to INT8 as it loads: serve a W8A8 checkpoint."));
+  } else if (NeedsQuantizedCheckpoint(*setup.request)) {
+    notes.push_back(StrCat("Serve a checkpoint that is stored as ", QuantName(quant), "."));
   } else if (quant != Quant::kAuto && (setup.model->is_quantized() || IsGguf(*setup.model))) {
     notes.emplace_back("This model is stored quantized: serve its unquantized checkpoint instead.");
   }
@@ -118,6 +124,11 @@ TorchReplica::TorchReplica(const Setup& setup, const TorchRules& rules, const Po
 
 bool TorchReplica::Extrapolates(int64_t context) const {
   return !unmeasured_.empty() || context > kLongestMeasuredContext;
+}
+
+std::optional<Hazard> TorchReplica::StartupHazard(const Stage& stage, double utilization) const {
+  const std::optional<Hazard> hazard = FormatHazard(setup(), rules_);
+  return hazard ? hazard : Replica::StartupHazard(stage, utilization);
 }
 
 int64_t TorchReplica::FreeAtStart(const Gpu& gpu) const {

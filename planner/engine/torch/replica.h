@@ -4,6 +4,7 @@
 #define BLOCKFIT_PLANNER_ENGINE_TORCH_REPLICA_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,6 +34,7 @@ class TorchReplica : public Replica {
                const Warmup& warmup, const Charges& charges);
 
   bool Extrapolates(int64_t context) const final;
+  std::optional<Hazard> StartupHazard(const Stage& stage, double utilization) const override;
 
  protected:
   const Overheads& overheads() const { return overheads_; }

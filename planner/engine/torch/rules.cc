@@ -26,6 +26,9 @@ void TorchRules::Read(ProfileEntry& entry) {
   entry.Read("nvfp4_cache_on", nvfp4_cache_on);
   entry.Read("formats", formats);
   entry.Read("amd_formats", amd_formats);
+  entry.Read("needs_quant_method", needs_quant_method);
+  entry.Read("regroups_experts", regroups_experts);
+  entry.Read("refines_expert_blocks", refines_expert_blocks);
   entry.Read("block_fp8_from", block_fp8_from);
   entry.Read("keeps_mxfp4_scales", keeps_mxfp4_scales);
   entry.Read("absorbs_latents", absorbs_latents);

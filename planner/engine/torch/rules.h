@@ -42,6 +42,10 @@ struct TorchRules {
   // Quantization methods, each with the least compute capability that runs it.
   std::vector<std::pair<std::string, int>> formats;
   std::vector<std::string> amd_formats;
+  bool needs_quant_method = false;  // It takes a config without that key for an unquantized one.
+  // Where a rank's slice of an expert cuts them, it halves groups of integers, and blocks of FP8.
+  bool regroups_experts = false;
+  bool refines_expert_blocks = false;
   // Below this compute capability, Marlin runs block-scaled FP8, with a scale for each row.
   int block_fp8_from = 0;
   // On Hopper, MXFP4 experts' scales stay as stored, beside the copy that the kernel reads.

@@ -14,6 +14,7 @@
 #include "absl/strings/str_replace.h"
 #include "fmt/format.h"
 #include "planner/footprint/cache.h"
+#include "planner/model/formats.h"
 #include "quant/base/checked.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
@@ -81,23 +82,45 @@ struct Obstacle {
   int64_t tile = 0;  // The quantization block, if that is what a shard would cut.
 };
 
-std::optional<Obstacle> TensorObstacle(const TensorFootprint& tensor, int64_t ranks) {
+// The format of an expert's slice, whose scales the engine repeats if it cuts their groups.
+WeightFormat Regrouped(const TorchRules& rules, const TensorFootprint& tensor, int64_t ranks) {
+  const TensorSpec& spec = *tensor.spec;
+  WeightFormat format = tensor.format;
+  const bool integers = format.layout == Layout::kAwq || format.layout == Layout::kGptq;
+  if (spec.role != TensorRole::kRoutedExpert || !spec.shard_axis || ranks == 1 ||
+      !(integers ? rules.regroups_experts : rules.refines_expert_blocks && format.group_rows > 1)) {
+    return format;
+  }
+  format.group_columns =
+      GroupThatDivides(format.group_columns, RankExtent(spec, ranks) / spec.fused_parts);
+  if (!integers) format.group_rows = format.group_columns;
+  return format;
+}
+
+std::optional<Obstacle> TensorObstacle(const TorchRules& rules, const TensorFootprint& tensor,
+                                       int64_t ranks) {
   const TensorSpec& spec = *tensor.spec;
   if (ranks == 1 || !spec.shard_axis) return std::nullopt;
   const int64_t even = (WholeExtent(spec) - spec.grouped_extent) / spec.fused_parts;
   if (!GroupsDivide(spec.groups, ranks)) return Obstacle{"groups", spec.groups, ranks, &spec};
   if (even % ranks != 0) return Obstacle{"channels", even, ranks, &spec};
   if (!tensor.format.quantized() || IsMxfp4Expert(tensor)) return std::nullopt;
-  const int64_t tile = SplitsOutputs(spec) ? tensor.format.group_rows : tensor.format.group_columns;
+  // Keys and values lie in one matrix with the queries, where a block may span two of them.
+  if (spec.role == TensorRole::kAttention && spec.groups > 0 && SplitsOutputs(spec))
+    return std::nullopt;
+  const WeightFormat format = Regrouped(rules, tensor, ranks);
+  const int64_t tile = SplitsOutputs(spec) ? format.group_rows : format.group_columns;
   if (tile > 1 && RankExtent(spec, ranks) / spec.fused_parts % tile != 0) {
     return Obstacle{"channels", WholeExtent(spec) / spec.fused_parts, ranks, &spec, tile};
   }
   return std::nullopt;
 }
 
-std::optional<Obstacle> GroupObstacle(const GroupFootprint& group, const Split& split) {
+std::optional<Obstacle> GroupObstacle(const TorchRules& rules, const GroupFootprint& group,
+                                      const Split& split) {
   for (const TensorFootprint& tensor : group.tensors) {
-    if (auto obstacle = TensorObstacle(tensor, split.Ranks(tensor.spec->role))) return obstacle;
+    if (auto obstacle = TensorObstacle(rules, tensor, split.Ranks(tensor.spec->role)))
+      return obstacle;
   }
   return std::nullopt;
 }
@@ -125,10 +148,10 @@ std::optional<Obstacle> FindObstacle(const Setup& setup, const TorchRules& rules
   const Split split = SplitOver(setup, rules, tp);
   for (const BlockFootprint& block : setup.footprint.distinct_blocks) {
     if (auto obstacle = HeadObstacle(*block.inventory, split)) return obstacle;
-    if (auto obstacle = GroupObstacle(block, split)) return obstacle;
+    if (auto obstacle = GroupObstacle(rules, block, split)) return obstacle;
   }
-  if (auto obstacle = GroupObstacle(setup.footprint.before_blocks, split)) return obstacle;
-  return GroupObstacle(setup.footprint.after_blocks, split);
+  if (auto obstacle = GroupObstacle(rules, setup.footprint.before_blocks, split)) return obstacle;
+  return GroupObstacle(rules, setup.footprint.after_blocks, split);
 }
 
 // What PyTorch's caching allocator counts for one request. From 10 MiB it takes a segment in steps
@@ -199,6 +222,7 @@ WeightBytes PaddedExpertBytes(const Setup& setup, const TorchRules& rules,
 WeightBytes RankBytes(const Setup& setup, const TorchRules& rules, TensorFootprint tensor,
                       const Split& split) {
   const TensorSpec& spec = *tensor.spec;
+  tensor.format = Regrouped(rules, tensor, split.experts);
   if (spec.kind == TensorKind::kLinear) tensor.format = KernelFormat(setup, rules, tensor);
   if (spec.role == TensorRole::kRoutedExpert) {
     tensor.count = CeilDiv(tensor.count, split.expert_sets);

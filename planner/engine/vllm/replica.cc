@@ -69,7 +69,7 @@ class VllmReplica final : public TorchReplica {
           "{available} is free.",
           unclaimed < context / 2, budget, budget + unclaimed - context};
     }
-    if (const auto hazard = Replica::StartupHazard(stage, utilization)) return hazard;
+    if (const auto hazard = TorchReplica::StartupHazard(stage, utilization)) return hazard;
     const int64_t warmup = overheads().Sampling(stage) +
                            (ChargesGraphs(setup(), rules_) ? 0 : stage.Bytes(BudgetPart::kGraphs));
     if (!profiled || setup().fixed_pool() || warmup <= unclaimed) return std::nullopt;

@@ -149,6 +149,17 @@ TEST(SizeFromHeaders, AnUnknownFamilyHasExactWeightsAndNoCache) {
   EXPECT_THAT(Size(model, In(Quant::kNf4)), FailsWith(absl::StatusCode::kNotFound, "novel"));
 }
 
+TEST(SizeFromHeaders, AnUnknownFamilysCacheIsEstimatedFromStandardKeysOrGiven) {
+  ASSERT_OK_AND_ASSIGN(const Model model, WithHeaders(R"({"model_type": "novel", "n_embd": 4,
+      "n_head": 2, "multi_query": true})"));
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, Size(model));
+  EXPECT_TRUE(size.estimated);
+  EXPECT_EQ(size.weight_bytes, 88);
+  EXPECT_EQ(size.blocks[1].cache, (BlockCache{.elements_per_token = 4, .bytes_per_token = 8}));
+  ASSERT_OK_AND_ASSIGN(const SizeResult given, Size(model, {.kv_bytes_per_token = 1000}));
+  EXPECT_EQ(given.blocks[1].cache.value_or(BlockCache{}).bytes_per_token, 500);
+}
+
 TEST(SizeFromHeaders, AnUnknownSchemeKeepsTheConfigsCache) {
   ASSERT_OK_AND_ASSIGN(const Model model, WithHeaders(PresetWith("llama-3.1-8b", R"(
       "num_hidden_layers": 2, "quantization_config": {"quant_method": "hqq"})")));

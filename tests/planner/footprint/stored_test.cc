@@ -29,9 +29,9 @@ std::string Quantized(std::string_view preset, std::string_view settings) {
   return PresetWith(preset, absl::StrCat(R"("quantization_config": )", settings));
 }
 
-void ExpectRecordedBytes(const JsonNode& record, ModelFiles files) {
+void ExpectRecordedBytes(const JsonNode& record, ModelFiles files, Quant quant = Quant::kAuto) {
   ASSERT_OK_AND_ASSIGN(const Model model, Model::Create(std::move(files)));
-  ASSERT_OK_AND_ASSIGN(const SizeResult size, Size(model));
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, Size(model, {.format = {.quant = quant}}));
   ASSERT_EQ(size.blocks.size(), record["block_bytes"].size());
   int64_t other = size.weight_bytes;
   for (size_t i = 0; i < size.blocks.size(); ++i) {
@@ -47,7 +47,7 @@ TEST(Stored, BytesEqualThoseOfTheFilesThatEachLibraryWrites) {
                        ReadFile("tests/planner/footprint/testdata/stored.json"));
   ASSERT_OK_AND_ASSIGN(const JsonDocument document, JsonDocument::Parse(text, "stored.json"));
   ASSERT_OK_AND_ASSIGN(const auto records, document.root().Members());
-  ASSERT_GE(records.size(), 40);
+  ASSERT_GE(records.size(), 75);
   for (const auto& [name, record] : records) {
     SCOPED_TRACE(name);
     ModelFiles files{.config = NamedText{"config.json", record["config"].Serialize()}};
@@ -56,6 +56,63 @@ TEST(Stored, BytesEqualThoseOfTheFilesThatEachLibraryWrites) {
     files.quant_config = NamedText{"hf_quant_config.json", record["hf_quant_config"].Serialize()};
     ExpectRecordedBytes(record, files);
   }
+}
+
+// Each of these files was written with its library's default settings.
+TEST(WhatIf, EqualsTheFileThatTheUsualRecipeWrites) {
+  ASSERT_OK_AND_ASSIGN(const std::string text,
+                       ReadFile("tests/planner/footprint/testdata/stored.json"));
+  ASSERT_OK_AND_ASSIGN(const JsonDocument document, JsonDocument::Parse(text, "stored.json"));
+  for (const auto& [name, quant] : {std::pair("awq-gemm-g128", Quant::kAwq),
+                                    {"gptq-4-g128", Quant::kGptq},
+                                    {"fp8-block", Quant::kFp8Block},
+                                    {"fp8-moe", Quant::kFp8Block},
+                                    {"modelopt-NVFP4_DEFAULT", Quant::kNvfp4},
+                                    {"modelopt-moe", Quant::kNvfp4},
+                                    {"ct-MXFP4", Quant::kMxfp4}}) {
+    SCOPED_TRACE(name);
+    const JsonNode record = document.root()[name];
+    ExpectRecordedBytes(record, {.config = NamedText{"config.json", record["config"].Serialize()}},
+                        quant);
+  }
+}
+
+TEST(WhatIf, Mxfp4TakesOnlyTheExpertsOfAModelThatHasThem) {
+  // The total_size in openai/gpt-oss-20b's model.safetensors.index.json.
+  EXPECT_EQ(SizeOf(PresetWith("gpt-oss-20b"), {.format = {.quant = Quant::kMxfp4}})->weight_bytes,
+            13'761'264'768);
+  EXPECT_THAT(SizeOf(PresetWith("qwen3-8b"), {.format = {.quant = Quant::kInt8Experts}}),
+              IsBadInput("needs a model with experts"));
+}
+
+TEST(Stored, AMeanRateLiesBetweenItsNeighboursAndSaysSo) {
+  const auto at = [](std::string_view bits) {
+    return SizeOf(
+        Quantized("llama-3.1-8b", absl::StrCat(R"({"quant_method": "exl3", "bits": )", bits, "}")));
+  };
+  ASSERT_OK_AND_ASSIGN(const SizeResult mean, at("3.25"));
+  EXPECT_EQ(4 * mean.weight_bytes, 3 * at("3")->weight_bytes + at("4.0")->weight_bytes);
+  EXPECT_EQ(mean.quant, "trellis3.25");
+  EXPECT_THAT(mean.notes, Contains(HasSubstr("only as a mean")));
+  EXPECT_THAT(at("9"), IsBadInput("bits is 9"));
+}
+
+TEST(Stored, WhatModelOptLeftOfAnFp8ModelIsStillFp8) {
+  ASSERT_OK_AND_ASSIGN(const SizeResult original, SizeOf(PresetWith("deepseek-v3")));
+  ASSERT_OK_AND_ASSIGN(const SizeResult mixed, SizeOf(Quantized("deepseek-v3", R"({
+      "quant_method": "fp8", "weight_block_size": [128, 128], "quant_algo": "MIXED_PRECISION",
+      "quantized_layers": {"model.layers.5.mlp.experts": {"quant_algo": "NVFP4"}},
+      "ignore": ["*.self_attn.*"]})")));
+  EXPECT_EQ(mixed.quant, "fp8-block128x128+nvfp4");
+  EXPECT_EQ(mixed.blocks[4].bytes, original.blocks[4].bytes);
+  EXPECT_LT(mixed.blocks[5].bytes, original.blocks[5].bytes);
+}
+
+TEST(Stored, MlxNamesItsStackedExpertsInItsOwnWay) {
+  ASSERT_OK_AND_ASSIGN(const SizeResult size, SizeOf(PresetWith("mixtral-8x7b", R"("quantization": {
+      "bits": 4, "group_size": 64,
+      "model.layers.1.block_sparse_moe.switch_mlp.down_proj": {"bits": 8, "group_size": 64}})")));
+  EXPECT_EQ(size.blocks[1].bytes - size.blocks[0].bytes, 8 * 4096 * 14336 / 2);
 }
 
 TEST(Stored, Mxfp4EqualsThePublishedCheckpoint) {

@@ -25,7 +25,8 @@ struct SpillArguments {
 absl::StatusOr<Answer> AnswerSpill(const Model* model, const SpillArguments& arguments,
                                    Environment& /*environment*/) {
   const PlanRequest& workload = arguments.workload;
-  if (workload.quant == Quant::kFp8 || (workload.quant == Quant::kNone && model->is_quantized())) {
+  if (workload.quant == Quant::kFp8 || IsWhatIf(workload.quant) ||
+      (workload.quant == Quant::kNone && model->is_quantized())) {
     return BadInput("a device map loads a model as it is stored, or as int8 or nf4");
   }
   SpillRequest request{.host_bytes = arguments.host_bytes,

@@ -164,6 +164,7 @@ object ToJson(const PlanResult& plan) {
                     .Add("cache", CacheJson(plan.cache))
                     .Add("link_bytes_per_token", LinkJson(plan))
                     .Add("extrapolated", plan.extrapolated)
+                    .Add("estimated", plan.estimated)
                     .Add("assumptions", ToJsonArray(plan.assumptions))
                     .Add("warnings", ToJsonArray(plan.warnings))
                     .Add("suggestions", SuggestionsJson(plan.suggestions))

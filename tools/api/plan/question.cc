@@ -22,6 +22,7 @@
 #include "tools/api/plan/options.h"
 #include "tools/api/plan/report.h"
 #include "tools/api/plan/summary.h"
+#include "tools/api/size/format_options.h"
 
 namespace blockfit {
 namespace {
@@ -36,6 +37,8 @@ struct PlanArguments {
   bool serve_line = false;
   std::optional<int64_t> replicas;
   std::string counted_card;  // The "h100-80gb" of --gpu 4xh100; empty if --gpu had no count.
+  std::optional<int64_t> kv_bytes_per_token;
+  bool allow_estimate = false;
 };
 
 absl::Status ReadGpu(const JsonNode& value, Environment& environment, PlanArguments& arguments) {
@@ -118,6 +121,12 @@ Options<PlanArguments> PlanOptions() {
                           .value_name = "N",
                           .help = "Copies of the pasted command, or of --tp and --pp"},
                          &PlanArguments::replicas, Integer(1, kMaxGpus)));
+  options.push_back(
+      Bind(KvBytesOption(), &PlanArguments::kv_bytes_per_token, FromText(ParseKvBytes)));
+  options.push_back(Bind({.name = "allow_estimate",
+                          .type = kFlag,
+                          .help = "Let the estimated plan of an unknown family pass --check"},
+                         &PlanArguments::allow_estimate, ReadFlag));
   options.push_back(Bind({.name = "engine"}, &PlanArguments::named_engine, ReadString));
   Include(options, &PlanArguments::request,
           {Bind({.name = "allow_unmodelled",
@@ -240,6 +249,12 @@ void CountWithCard(std::string_view card, std::vector<Suggestion>& suggestions) 
   }
 }
 
+std::string CheckFailure(const PlanResult& plan, bool allow_estimate) {
+  if (plan.verdict != Verdict::kFits) return Summary(plan);
+  if (!plan.estimated || allow_estimate) return "";
+  return Summary(plan) + " An estimate passes only with --allow-estimate.";
+}
+
 absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& arguments,
                                   Environment& environment) {
   Model model = *loaded;
@@ -255,6 +270,7 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
   if (arguments.overrides) {
     ASSIGN_OR_RETURN(model, WithOverrides(model, *arguments.overrides, request));
   }
+  ASSIGN_OR_RETURN(model, model.OrEstimate(arguments.kv_bytes_per_token));
   const bool longest_context = request.context == kLongestContextThatFits;
   if (longest_context && !request.lengths.empty()) {
     return BadInput("--context auto looks for one length, so it cannot go with --lengths");
@@ -282,7 +298,7 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
                           model.name(), *plan,
                           CapacityCurve(model, request).value_or(std::vector<CapacityPoint>()));
                     },
-                .check_failure = plan->verdict == Verdict::kFits ? "" : Summary(*plan),
+                .check_failure = CheckFailure(*plan, arguments.allow_estimate),
                 .result = plan};
 }
 

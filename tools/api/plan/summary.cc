@@ -60,8 +60,9 @@ std::string Summary(const PlanResult& plan) {
   const std::string blocks =
       plan.num_blocks ? StrCat(FormatCount(*plan.num_blocks, "block"), " a server, ") : "";
   const bool refused = plan.verdict == Verdict::kNo && plan.binding == Binding::kStartup;
-  return StrCat(Opening(plan.verdict), ": ", blocks, Users(plan), ", ",
-                refused ? "but " : LongestContext(plan) + "; ", WhatBinds(plan), ".");
+  return StrCat(Opening(plan.verdict), plan.estimated ? ", by an estimate: " : ": ", blocks,
+                Users(plan), ", ", refused ? "but " : LongestContext(plan) + "; ", WhatBinds(plan),
+                ".");
 }
 
 std::string_view CacheDtypeName(const PlanSettings& settings) {

@@ -2,12 +2,14 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "planner/footprint/footprint.h"
 #include "quant/base/names.h"
+#include "quant/base/units.h"
 #include "quant/layout/dtype.h"
 #include "tools/api/option.h"
 #include "tools/api/option_spec.h"
@@ -31,6 +33,18 @@ absl::StatusOr<Quant> ParseQuant(std::string_view text) {
     if (SameName(text, kQuantNames[i])) return static_cast<Quant>(i);
   }
   return UnknownNameError("format", text, kQuantNames);
+}
+
+OptionSpec KvBytesOption() {
+  return {.name = "kv_bytes_per_token",
+          .type = OptionType::kQuantity,
+          .value_name = "SIZE",
+          .help = "For an unknown family: all its layers' cache for one token, in 16 bits"};
+}
+
+absl::StatusOr<int64_t> ParseKvBytes(std::string_view text) {
+  const absl::StatusOr<int64_t> bytes = ParseInteger(text);
+  return bytes.ok() ? bytes : ParseSize(text);
 }
 
 Options<FormatRequest> FormatOptions() {

@@ -111,7 +111,8 @@ json::object ToJson(const SizeResult& result, bool tensors) {
                          {"weight_bytes", result.weight_bytes},
                          {"buffer_bytes", result.buffer_bytes},
                          {"unquantized_experts_bytes", OrNull(result.unquantized_experts_bytes)},
-                         {"tied_head", OrNull(result.tied_head)}};
+                         {"tied_head", OrNull(result.tied_head)},
+                         {"estimated", result.estimated}};
   json::array& blocks = object["blocks"].emplace_array();
   blocks.reserve(result.blocks.size());
   for (const BlockSize& block : result.blocks) blocks.push_back(ToJson(block, blocks.size()));
@@ -134,6 +135,8 @@ Options<SizeRequest> SizeOptions() {
   options.push_back(
       Bind({.name = "tensors", .type = OptionType::kFlag, .help = "List every tensor."},
            &SizeRequest::tensors, ReadFlag));
+  options.push_back(
+      Bind(KvBytesOption(), &SizeRequest::kv_bytes_per_token, FromText(ParseKvBytes)));
   return options;
 }
 

@@ -66,7 +66,7 @@ TEST(PlanQuestionTest, RefusalsSayWhatWouldWork) {
       {"llama-3.1-8b", "--gpu"},
       {"qwen2.5-7b --gpu 8xh100",
        "28 attention heads do not divide among 8 ranks; valid sizes are 1, 2, 4"},
-      {"qwen3-235b-a22b --gpu 8xh100 --hf-overrides "
+      {"qwen3-235b-a22b --gpu 8xh100 --engine vllm@0.32 --hf-overrides "
        R"({"quantization_config":{"quant_method":"fp8","weight_block_size":[128,128]}})",
        "quantization blocks of 128 (expert-parallel keeps each expert whole); valid sizes are 1, "
        "2, 4"},

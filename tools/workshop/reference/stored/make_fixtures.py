@@ -3,8 +3,9 @@
 
 usage: make_fixtures.py OUTPUT.json [CASE_PREFIX...]
 
-Needs torch, transformers, accelerate, bitsandbytes, compressed-tensors, nvidia-modelopt, autoawq
-and auto-gptq. None needs a GPU. With prefixes, only those cases of OUTPUT.json are rewritten.
+Needs torch, transformers, accelerate, bitsandbytes, compressed-tensors, nvidia-modelopt, autoawq,
+auto-gptq, auto-round, amd-quark, mlx-lm with mlx[cpu], and exllamav3. None needs a GPU. With
+prefixes, only those cases of OUTPUT.json are rewritten, and only their libraries are needed.
 """
 
 import copy
@@ -17,13 +18,16 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import MagicMock
 
+import tokenizers
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 Json = dict[str, Any]
 Writer = Callable[[Path], None]
@@ -192,6 +196,130 @@ def write_fbgemm(folder: Path) -> None:
     model.save_pretrained(folder)
 
 
+def write_auto_round(packing: str, options: Json, family: str, folder: Path) -> None:
+    """Without iterations, it rounds to the nearest and needs no data."""
+    from auto_round import AutoRound
+    from auto_round.context.model import get_ar_device
+
+    # On a CPU without bfloat16 it would widen whatever it leaves unquantized.
+    type(get_ar_device("cpu")).supports_bf16 = lambda _: True
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a"))
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words)
+    tiny_model(family).save_pretrained(folder / "source")
+    tokenizer.save_pretrained(folder / "source")
+    quantizer = AutoRound(
+        str(folder / "source"), iters=0, disable_opt_rtn=True, device_map="cpu", **options
+    )
+    quantizer.quantize_and_save(str(folder / "output"), format=packing)
+    for file in next((folder / "output").rglob("config.json")).parent.iterdir():
+        file.rename(folder / file.name)
+
+
+def write_quark(scheme: str, options: Json, family: str, folder: Path) -> None:
+    from quark.torch import LLMTemplate, ModelQuantizer, export_safetensors
+    from quark.torch.utils.llm import preprocess_for_quantization
+
+    quantizer = ModelQuantizer(LLMTemplate.get(family).get_config(scheme, **options))
+    batches = torch.utils.data.DataLoader([torch.arange(64)])
+    model = tiny_model(family)
+    preprocess_for_quantization(model)  # Makes linear layers of the stacked experts.
+    export_safetensors(quantizer.freeze(quantizer.quantize_model(model, batches)), folder)
+
+
+def write_mlx(options: Json, family: str, folder: Path) -> None:
+    from mlx_lm import utils
+
+    tiny_model(family).save_pretrained(folder / "source")
+    # mlx-lm reads some keys only under their older names.
+    older = {"head_dim": 64, "rope_theta": 10000, **FAMILIES[family]}
+    model, config = utils.load_model(folder / "source", model_config=older)
+    model, config = utils.quantize_model(
+        model, config, **{"group_size": None, "bits": None, **options}
+    )
+    utils.save_model(folder, model)
+    utils.save_config(config, folder / "config.json")
+
+
+def write_exl3(bits: int, head_bits: int, codebook: str, family: str, folder: Path) -> None:
+    """Its encoder needs a GPU, but not its choice of layers and rates, nor its tensors' shapes."""
+    source = tiny_model(family, torch.float16)
+    source.save_pretrained(folder)
+    for module in (
+        "exllamav3.ext",
+        "exllamav3.generator",
+        "exllamav3.generator.sampler",
+        "exllamav3.model.moe_cpu_host",
+        "triton",
+        "triton.language",
+    ):
+        sys.modules[module] = MagicMock()
+    from exllamav3 import Config, Model
+    from exllamav3.conversion.allocation import create_q_strategy
+    from exllamav3.modules.quant.exl3_lib.quantize import codebook_markers, pack_trellis
+
+    config = Config.from_directory(str(folder))
+    rates, mean = create_q_strategy(Model.from_config(config), None, config, bits, head_bits, 0, 0)
+    del sys.modules["triton"], sys.modules["triton.language"]  # PyTorch would find them too.
+    tensors = load_file(folder / "model.safetensors")
+    for name, rate in rates.items():
+        outputs, inputs = tensors.pop(f"{name}.weight").shape
+        tiles = torch.zeros(inputs // 16, outputs // 16, 256, dtype=torch.int16)
+        parts = {
+            "trellis": pack_trellis(tiles, {"K": rate}),
+            "suh": torch.zeros(inputs, dtype=torch.half),
+            "svh": torch.zeros(outputs, dtype=torch.half),
+            **codebook_markers({codebook: True}),
+        }
+        tensors |= {f"{name}.{key}": tensor for key, tensor in parts.items()}
+    save_file({name: tensor.clone() for name, tensor in tensors.items()}, folder / "new")
+    (folder / "new").replace(folder / "model.safetensors")
+    source.config.quantization_config = {
+        "quant_method": "exl3",
+        "bits": mean,
+        "head_bits": head_bits,
+        "codebook": codebook,
+    }
+    source.config.save_pretrained(folder)
+
+
+def auto_round_cases() -> Iterator[tuple[str, Writer]]:
+    mixed = {
+        "model.layers.0.mlp.up_proj": {"bits": 16},
+        "self_attn": {"bits": 8, "group_size": 32},
+        "lm_head": {"bits": 4},
+    }
+    for scheme in ("W4A16", "W2A16", "W3A16", "W8A16", "MXFP4", "MXFP8", "FP8_BLOCK"):
+        yield scheme, partial(write_auto_round, "auto_round", {"scheme": scheme}, "llama")
+    yield "awq", partial(write_auto_round, "auto_round:auto_awq", {"sym": False}, "llama")
+    yield "mixed", partial(write_auto_round, "auto_round", {"layer_config": mixed}, "llama")
+    yield "moe", partial(write_auto_round, "auto_round", {}, "qwen3_moe")
+
+
+def quark_cases() -> Iterator[tuple[str, Writer]]:
+    schemes = "fp8 ptpc_fp8 int8 int4_wo_128 uint4_wo_32 mxfp4 mxfp4_fp8 mxfp6_e2m3 nvfp4"
+    for scheme in schemes.split():
+        yield scheme, partial(write_quark, scheme, {}, "llama")
+    mixed = {
+        "layer_config": {"*self_attn*": "ptpc_fp8"},
+        "exclude_layers": ["lm_head", "*layers.1.mlp.*"],
+    }
+    yield "mixed", partial(write_quark, "mxfp4", mixed, "llama")
+    yield "cache", partial(write_quark, "fp8", {"kv_cache_scheme": "fp8"}, "llama")
+    yield "moe", partial(write_quark, "mxfp4", {}, "qwen3_moe")
+
+
+def mlx_cases() -> Iterator[tuple[str, Writer]]:
+    def mixed(path: str, _: Any) -> Json | bool:
+        return {"bits": 6, "group_size": 32} if path.endswith(("down_proj", "lm_head")) else True
+
+    for bits, group in ((4, 64), (3, 128), (8, 32)):
+        yield f"{bits}-g{group}", partial(write_mlx, {"bits": bits, "group_size": group}, "qwen2")
+    for mode in ("mxfp4", "nvfp4", "mxfp8"):
+        yield mode, partial(write_mlx, {"mode": mode}, "llama")
+    yield "mixed", partial(write_mlx, {"quant_predicate": mixed}, "llama")
+    yield "moe", partial(write_mlx, {}, "qwen3_moe")
+
+
 def cases() -> Iterator[tuple[str, str, Writer]]:
     """Each case's name, the library that writes it, and how."""
     nf4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}
@@ -274,16 +402,23 @@ def cases() -> Iterator[tuple[str, str, Writer]]:
     static = {"weight_block_size": None, "activation_scheme": "static"}
     yield "fp8-tensor", "transformers", partial(write_fp8, static, "llama")
 
+    yield from ((f"auto-round-{name}", "auto-round", write) for name, write in auto_round_cases())
+    yield from ((f"quark-{name}", "amd-quark", write) for name, write in quark_cases())
+    yield from ((f"mlx-{name}", "mlx-lm", write) for name, write in mlx_cases())
+    yield "exl3-4", "exllamav3", partial(write_exl3, 4, 6, "3inst", "llama")
+    yield "exl3-moe", "exllamav3", partial(write_exl3, 3, 8, "mcg", "qwen3_moe")
+
 
 def record(folder: Path) -> Json:
     """The configs, and the bytes of each block (by index) and of the rest (under "other")."""
     sizes: Counter[str] = Counter()
-    for name, tensor in load_file(folder / "model.safetensors").items():
+    shards = [load_file(file).items() for file in folder.glob("*.safetensors")]
+    for name, tensor in chain.from_iterable(shards):
         block = re.match(r"model\.layers\.(\d+)\.", name)
         if ".quant_state." in name:
             # This text is not kept in memory, but the float32 offset that it holds is.
             size = 4 if b"nested_offset" in tensor.numpy().tobytes() else 0
-        elif name.endswith((".weight_format", ".k_scale", ".v_scale")):
+        elif name.endswith((".weight_format", ".k_scale", ".v_scale", "_proj.output_scale")):
             size = 0  # A version number, and the scales of the cache.
         else:
             size = tensor.nbytes
