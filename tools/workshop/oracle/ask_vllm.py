@@ -24,6 +24,7 @@ from vllm.v1.engine.core import EngineCore
 from vllm.v1.worker.gpu.attn_utils import get_kv_cache_layer_configs
 from vllm.v1.worker.gpu.spec_decode.eagle.utils import load_eagle_model
 from vllm.v1.worker.worker_base import WorkerBase
+from vllm.v1.worker.workspace import init_workspace_manager
 
 from tools.workshop.oracle.paper_gpu import META, OnPaper, returning
 
@@ -62,7 +63,7 @@ def allocator_bytes(size: int) -> int:
 
 
 def weigh(models: Sequence[torch.nn.Module]) -> Counter[str]:
-    """The bytes on the device, by tensor name with N for its numbers. Shared storage counts once."""
+    """Bytes on the device, by tensor name with N for its numbers. Shared storage counts once."""
     seen, sizes = set(), Counter[str]()
     for index, model in enumerate(models):
         for name, held in held_tensors(model):
@@ -100,7 +101,11 @@ def load_models(config: Any, last_stage: bool) -> list[torch.nn.Module]:
     if config.lora_config:
         adapters = LRUCacheWorkerLoRAManager(config, META, model.embedding_modules)
         model = adapters.create_lora_manager(model, config)
-    if not (last_stage and config.speculative_config and config.speculative_config.use_eagle()):
+    if not (
+        last_stage
+        and config.speculative_config
+        and config.speculative_config.uses_target_hidden_states
+    ):
         return [model]
     layers = config.compilation_config.static_forward_context
     targets = set(layers)
@@ -157,6 +162,7 @@ def answer(words: Sequence[str], pool_bytes: int, found: Json) -> tuple[Any, Any
     }
     count = config.parallel_config.pipeline_parallel_size
     stages = [config] if count == 1 else [configure(words) for _ in range(count)]
+    init_workspace_manager(META)
     models, tensors = [], []
     for index, stage in enumerate(stages):
         with OnPaper(), set_current_vllm_config(stage):

@@ -1,4 +1,4 @@
-"""Holds blockfit to vLLM's own code, run on a paper GPU. `run` starts this in the right environment.
+"""Holds blockfit to vLLM's own code, on a paper GPU. `run` starts this in the right environment.
 
 Each case is a serve line with a fixed pool. The two must agree on the resolved defaults, each
 stage's weights, the pages and the concurrency, and vLLM must accept the line that blockfit prints.
@@ -26,6 +26,7 @@ Json = dict[str, Any]
 FIXTURE = ROOT / "tests/tools/api/plan/vllm_answers.json"
 CACHE = Path(os.environ.get("BLOCKFIT_CACHE", Path.home() / ".cache/blockfit")) / "oracle"
 WEIGHT_TOLERANCE = 0.001
+MOST_BLOCKS, MOST_EXPERTS = 16, 32
 POOL = ("--kv-cache-memory-bytes", str(POOL_BYTES))
 
 
@@ -39,6 +40,22 @@ def remembered(key: object, work: Callable[[Any, Json], object]) -> Json:
     return json.loads(file.read_text())
 
 
+def cut_down(config: Json) -> None:
+    """Repacking each quantized expert takes minutes, so both sides get a model with fewer."""
+    text = config.get("text_config", config)
+    counts = {"num_experts", "num_local_experts", "n_routed_experts"} & text.keys()
+    if not any(text[key] for key in counts):
+        return
+    for key in counts:
+        text[key] = min(text[key], MOST_EXPERTS)
+    blocks = text.get("num_hidden_layers", 0)
+    if blocks > MOST_BLOCKS:
+        for key, value in text.items():
+            if isinstance(value, list | str) and len(value) == blocks:
+                text[key] = value[:MOST_BLOCKS]
+        text["num_hidden_layers"] = MOST_BLOCKS
+
+
 def stage_config(case: Case, folder: Path) -> None:
     """vLLM wants a folder. It is given no code of the model's to run."""
     config = json.loads(case.config.read_text())
@@ -49,9 +66,12 @@ def stage_config(case: Case, folder: Path) -> None:
         for key in ("rope_scaling", "rope_parameters"):
             if (config.get(key) or {}).get("rope_type") == "yarn":
                 config[key] = {"beta_fast": 32.0, "beta_slow": 1.0, **config[key]}
-    (folder / "config.json").write_text(json.dumps(config))
-    for side_file in case.config.parent.glob("*quant*_config.json"):
+    side_files = list(case.config.parent.glob("*quant*_config.json"))
+    for side_file in side_files:
         shutil.copy(side_file, folder)
+    if case.config.name == "config.json" and (side_files or "quant_method" in str(config)):
+        cut_down(config)
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 def plan(blockfit: str, case: Case, folder: Path) -> Json:
@@ -71,11 +91,11 @@ def differences(ours: Json, theirs: Json) -> list[str]:
     for rank, wanted in zip(ours["ranks"], theirs["weight_bytes"], strict=True):
         if abs(error := rank["weight_bytes"] / wanted - 1) > WEIGHT_TOLERANCE:
             found.append(f"weights {error:+.2%}")
+    if theirs["max_concurrency"] is None:
+        return found + ["vLLM keeps no cache"] * (ours["ranks"][0]["cache_bytes"] > 0)
     if ours["cache"]["pages"] != theirs["pages"]:
         found.append(f"pages {ours['cache']['pages']} for {theirs['pages']}")
-    if theirs["max_concurrency"] is None:
-        found.append("vLLM keeps no cache")
-    elif abs(ours["max_concurrency"] - theirs["max_concurrency"]) > 1e-6:
+    if abs(ours["max_concurrency"] - theirs["max_concurrency"]) > 1e-6:
         found.append(
             f"concurrency {ours['max_concurrency']:.2f} for {theirs['max_concurrency']:.2f}"
         )

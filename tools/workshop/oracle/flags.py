@@ -1,38 +1,51 @@
-"""Lists where vLLM's flag table differs from its real parser: what a new release leaves to classify."""
+"""Lists where an engine's flag table differs from its parser: what a release leaves to classify."""
 
 import json
 import sys
+from argparse import ArgumentParser
+from importlib import import_module
 
-from tools.workshop.oracle.ask_vllm import SERVE_PARSER
 from tools.workshop.oracle.cases import ROOT
 
 TAKES = {0: "nothing", None: "one", "?": "optional", "*": "several", "+": "several"}
 
 
-def main() -> int:
-    table = json.loads((ROOT / "configs/engines/vllm_flags.json").read_text())
+def faults_of(engine: str, parser: ArgumentParser) -> list[str]:
+    table = json.loads((ROOT / f"configs/engines/{engine}_flags.json").read_text())
     entries = {name: entry for entry in table["flags"] for name in entry["names"]}
     faults = []
-    parsed = set()
-    for action in SERVE_PARSER._actions:
+    parsed = set[str]()
+    for action in parser._actions:
         names = [name for name in action.option_strings if not name.startswith("--no-")]
         parsed.update(action.option_strings)
         if not names or "--help" in names:
             continue
         entry = entries.get(names[0])
         if entry is None:
-            faults.append(
-                f"to classify: {', '.join(names)}: {' '.join((action.help or '').split())[:200]}"
-            )
-        elif "unmodelled" not in entry and entry.get("takes", "one") != TAKES[action.nargs]:
-            faults.append(f"{names[0]} takes {TAKES[action.nargs]}")
+            summary = " ".join((action.help or "").split())[:200]
+            faults.append(f"to classify: {', '.join(names)}: {summary}")
+            continue
+        takes, listed = TAKES.get(action.nargs, "several"), entry.get("takes", "one")
+        # A switch that may be given a value is refused with one, since that could turn it off.
+        if (
+            "unmodelled" not in entry
+            and listed != takes
+            and (listed, takes) != ("nothing", "optional")
+        ):
+            faults.append(f"{names[0]} takes {takes}")
     for name in entries.keys() - parsed - table["removed"].keys():
         # The parser itself rewrites -O3, and completes an abbreviation.
         if name.startswith("--") and not any(flag.startswith(name) for flag in parsed):
             faults.append(f"to list as removed: {name}")
-    print("\n".join(sorted(faults)) or f"the table has all {len(parsed)} spellings")
+    return sorted(faults)
+
+
+def main(engine: str) -> int:
+    parser = import_module(f"tools.workshop.oracle.ask_{engine}").SERVE_PARSER
+    faults = faults_of(engine, parser)
+    print("\n".join(faults) or f"the table has all {len(parser._actions) - 1} flags")
     return int(bool(faults))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""Runs each case in a fork, so that the engine is imported once and no case sees another's state."""
+"""Runs each case in a fork: the engine is imported once, and no case sees another's state."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""A GPU that exists only on paper: PyTorch describes it, and its tensors have shapes but no values."""
+"""A GPU on paper: PyTorch describes it, and its tensors have shapes but no values."""
 
 import importlib
 import operator

@@ -28,12 +28,12 @@ SWITCHES = {
 
 
 def refuse_sockets(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in ("socket.bind", "socket.connect", "socket.sendto"):
-        if arguments[0].family != socket.AF_UNIX:
-            raise OSError(f"{event} is not allowed in the oracle")
-    elif event.startswith(("socket.getaddrinfo", "socket.gethostby")):
-        if arguments[0] not in (None, "localhost", "127.0.0.1"):
-            raise OSError("the oracle looks up no names")
+    uses = event in ("socket.bind", "socket.connect", "socket.sendto")
+    if uses and arguments[0].family != socket.AF_UNIX:
+        raise OSError(f"{event} is not allowed in the oracle")
+    looks_up = event.startswith(("socket.getaddrinfo", "socket.gethostby"))
+    if looks_up and arguments[0] not in (None, "localhost", "127.0.0.1"):
+        raise OSError("the oracle looks up no names")
 
 
 def seal() -> None:

@@ -7,6 +7,7 @@ BLOCKFIT_ORACLE_GPU names the card, as blockfit does.
 # ruff: noqa: E402
 
 import os
+import sys
 from typing import Any
 from unittest.mock import MagicMock
 
@@ -32,6 +33,9 @@ paper_gpu.install(
     [*(f"vllm.{name}" for name in OWN_LIBRARIES.split()), *OTHER_LIBRARIES.split()],
     ["_C", "_moe_C"],
 )
+
+# Humming repacks weights on the card itself. Without it, vLLM takes Marlin's kernels.
+sys.modules["humming"] = None  # type: ignore[assignment]
 
 from vllm import platforms
 
