@@ -21,6 +21,7 @@ struct Speculation {
     kEagle,             // One more block, fed with the model's last hidden state.
     kEagle3,            // The same, fed with three hidden states, and with a small head.
     kDraftModel,        // A whole smaller model.
+    kBlockDraft,        // DFlash: a few blocks that propose all their tokens at once.
   };
 
   Method method = Method::kLookup;
@@ -63,9 +64,22 @@ struct Features {
   bool compiles = true;
   std::optional<int64_t> graph_batch;  // The largest batch that a CUDA graph is captured for.
 
-  bool whole_towers = false;    // Each rank holds all of the vision and audio towers.
-  int64_t offloaded_bytes = 0;  // Of each GPU's blocks, kept on the host.
-  int64_t transfer_bytes = 0;   // A buffer for sending the cache to another server.
+  // SGLang's pools: of state to attention in bytes, of sliding to full layers in tokens, and a
+  // fixed number of states.
+  double state_ratio = 0.9;
+  double sliding_ratio = 0.8;
+  std::optional<int64_t> state_slots;
+
+  bool pools = false;         // It serves embeddings or scores, so there is no head and no sampler.
+  bool long_context = false;  // The context may pass the model's own limit.
+
+  std::optional<int64_t> expert_sets;  // Experts are dealt to this many ranks, if not to all.
+  int64_t spare_experts = 0;           // Copies of each block's busiest experts, over all ranks.
+  bool head_in_groups = false;         // Each attention group holds a head of its own.
+  bool whole_dense_mlps = false;       // No dense MLP is split.
+  bool whole_towers = false;           // Each rank holds all of the vision and audio towers.
+  int64_t offloaded_bytes = 0;         // Of each GPU's blocks, kept on the host.
+  int64_t transfer_bytes = 0;          // A buffer for sending the cache to another server.
 };
 
 }  // namespace blockfit

@@ -38,6 +38,7 @@ std::string ShownLine(const LaunchCommand& command) {
     return absl::StrCat("\"${", variable, use > 1 ? absl::StrCat("_", use) : "", ":?}\"");
   };
   std::vector<std::string> words;
+  words.reserve(command.environment.size() + command.arguments.size());
   for (const auto& [name, value] : command.environment) {
     words.push_back(absl::StrCat(name, "=", shown(name, value)));
   }

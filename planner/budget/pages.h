@@ -12,6 +12,7 @@ enum class CacheGroupKind : uint8_t {
   kSliding,    // Keeps the last `window` tokens.
   kChunked,    // Keeps the current chunk of `window` tokens.
   kRecurrent,  // Keeps one state, whatever the length.
+  kCross,      // Keeps the encoder's tokens, whatever the length.
 };
 
 // Layers whose pages are taken and freed together.
@@ -26,7 +27,7 @@ struct CacheGroup {
   int64_t window = 0;
   // Tokens that are being computed, and so are held beyond the window.
   int64_t tokens_in_flight = 0;
-  // Recurrent groups only: a request's pages. Prefix caching keeps earlier states too.
+  // Recurrent and cross groups only: a request's pages. Prefix caching keeps earlier states too.
   int64_t states = 1;
 };
 
@@ -60,6 +61,7 @@ constexpr int64_t PagesPerRequest(const CacheGroup& group, int64_t tokens) noexc
     case CacheGroupKind::kChunked:
       return group.count * pages(std::min(reach, tokens));
     case CacheGroupKind::kRecurrent:
+    case CacheGroupKind::kCross:
       break;
   }
   return group.count * group.states;

@@ -73,6 +73,7 @@ struct Corrections {
   int64_t activation_bytes = 0;
   int64_t runtime_bytes = 0;
   int64_t graph_bytes = 0;
+  int64_t context_bytes = 0;
 };
 
 // Every unset field takes the engine's own default.

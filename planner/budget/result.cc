@@ -30,8 +30,8 @@ std::string_view BindingName(Binding binding) {
 }
 
 std::string_view CacheGroupKindName(CacheGroupKind kind) {
-  static constexpr std::array<std::string_view, 4> kNames = {"full", "sliding", "chunked",
-                                                             "recurrent"};
+  static constexpr std::array<std::string_view, 5> kNames = {"full", "sliding", "chunked",
+                                                             "recurrent", "cross"};
   return kNames[static_cast<size_t>(kind)];
 }
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -117,7 +118,12 @@ absl::StatusOr<int64_t> CacheExcess(const StartupLog& log, const Prediction& pre
   }
   if (pages) {
     // Half a page more, since the engine rounded down.
-    const double bytes = (*pages + 0.5) * static_cast<double>(tightest.page_bytes);
+    double bytes = (*pages + 0.5) * static_cast<double>(tightest.page_bytes);
+    // Where recurrent state takes a share of the pool, the pages stand for all of it.
+    if (const int64_t paged = (plan.cache.pages + 1) * tightest.page_bytes;
+        paged > 0 && paged < tightest.pool_bytes) {
+      bytes *= static_cast<double>(tightest.pool_bytes) / static_cast<double>(paged);
+    }
     return tightest.pool_bytes - std::llround(std::clamp(bytes, 0.0, 0x1p60));
   }
   if (const auto excess = logged_excess(0)) return *excess;
@@ -150,15 +156,27 @@ absl::StatusOr<CalibrationProfile> ItemisedProfile(const Model& model, const Pla
   return profile;
 }
 
-// Corrects the overheads until the predicted cache is the logged one. The runtime takes the
-// difference; where it would fall below zero, the activations take the rest, and then the graphs.
-absl::Status AbsorbCacheExcess(const Model& model, const StartupLog& log, PlanRequest request,
-                               CalibrationProfile& profile) {
+using Absorber = std::pair<int64_t CalibrationProfile::Overheads::*, int64_t StageCost::*>;
+
+// The runtime takes a difference in the cache; where it would fall below zero, the activations take
+// the rest, and then the graphs. An engine that charges none of them divides what the CUDA context
+// leaves. Only a share of a change there reaches the pool, so it takes several rounds.
+std::vector<Absorber> Absorbers(const PlanResult& plan) {
   using Overheads = CalibrationProfile::Overheads;
-  for (const auto& [correction, term] :
-       {std::pair(&Overheads::runtime_bytes, &StageCost::runtime_bytes),
-        std::pair(&Overheads::activation_bytes, &StageCost::activation_bytes),
-        std::pair(&Overheads::graph_bytes, &StageCost::graph_bytes)}) {
+  constexpr size_t kRounds = 24;
+  const bool charges = std::ranges::any_of(plan.ranks[0].lines, [](const BudgetLine& line) {
+    return line.charged && line.term->part == BudgetPart::kActivations;
+  });
+  if (!charges) return {kRounds, Absorber(&Overheads::context_bytes, &StageCost::context_bytes)};
+  return {{&Overheads::runtime_bytes, &StageCost::runtime_bytes},
+          {&Overheads::activation_bytes, &StageCost::activation_bytes},
+          {&Overheads::graph_bytes, &StageCost::graph_bytes}};
+}
+
+// Corrects the overheads until the predicted cache is the logged one.
+absl::Status AbsorbCacheExcess(const Model& model, const StartupLog& log, PlanRequest request,
+                               std::span<const Absorber> absorbers, CalibrationProfile& profile) {
+  for (const auto& [correction, term] : absorbers) {
     ASSIGN_OR_RETURN(const Prediction prediction, PredictWith(profile, model, request));
     ASSIGN_OR_RETURN(const int64_t excess, CacheExcess(log, prediction));
     if (std::abs(static_cast<double>(excess)) >
@@ -171,7 +189,7 @@ absl::Status AbsorbCacheExcess(const Model& model, const StartupLog& log, PlanRe
     const int64_t least =
         -(prediction.stages[static_cast<size_t>(prediction.plan.tightest_rank)].*term);
     if (profile.overheads) (*profile.overheads).*correction += std::max(excess, least);
-    if (excess >= least) break;
+    if (excess >= least && term != &StageCost::context_bytes) break;
   }
   return absl::OkStatus();
 }
@@ -248,7 +266,7 @@ absl::StatusOr<Calibration> Calibrate(const Model& model, const StartupLog& log,
       ItemisedProfile(model, request, before.plan, StageIn(log, stage, before.plan.settings.pp),
                       before.stages[static_cast<size_t>(stage)]));
 
-  RETURN_IF_ERROR(AbsorbCacheExcess(model, log, request, profile));
+  RETURN_IF_ERROR(AbsorbCacheExcess(model, log, request, Absorbers(before.plan), profile));
   ASSIGN_OR_RETURN(Prediction after, PredictWith(profile, model, request));
   std::vector<CalibrationTerm> comparisons = Compare(log, stage, before, after);
   RETURN_IF_ERROR(CheckLoggedFigures(model, log, comparisons));

@@ -49,8 +49,11 @@ absl::Status MergeEngine(const StartupLog& log, Engine& engine) {
   const EngineTraits& writer = EngineOf(log.engine).traits();
   const std::string_view name = EngineKindName(log.engine);
   if (engine.kind != log.engine) {
-    return BadInput("only {}'s logs can be read, not {}'s", writer.title,
-                    EngineKindName(engine.kind));
+    return BadInput("the log is {}'s, not {}'s; pass --engine {}@X.Y.Z", writer.title,
+                    EngineTitle(engine.kind), name);
+  }
+  if (writer.version_line.empty() && !engine.version) {
+    return BadInput("{} does not log its version; pass --engine {}@X.Y.Z", writer.title, name);
   }
   if (log.version.empty() && !engine.version) {
     return BadInput(
@@ -199,6 +202,7 @@ absl::StatusOr<PlanRequest> LoggedRequest(const Model& model, const StartupLog& 
   RETURN_IF_ERROR(Merge("--prefix-caching", log.prefix_caching, request.prefix_caching));
   RETURN_IF_ERROR(MergeSwitch("--eager", log.eager, request.eager));
   RETURN_IF_ERROR(MergeSwitch("--text-only", log.text_only, request.text_only));
+  request.features.attention_backend = log.attention_backend;
   request.lengths.clear();
   request.corrections = {};
   request.suggest = false;

@@ -33,8 +33,8 @@ constexpr int64_t kProfileVersion = 1;
 constexpr int64_t kMostCorrection = 1024 * kGiB;
 
 absl::StatusOr<CalibrationProfile::Overheads> ReadOverheads(const JsonNode& node) {
-  RETURN_IF_ERROR(node.CheckKeys(
-      {"engine", "gpu", "gpu_bytes", "activation_bytes", "runtime_bytes", "graph_bytes"}));
+  RETURN_IF_ERROR(node.CheckKeys({"engine", "gpu", "gpu_bytes", "activation_bytes", "runtime_bytes",
+                                  "graph_bytes", "context_bytes"}));
   CalibrationProfile::Overheads overheads;
   ASSIGN_OR_RETURN(overheads.engine, node["engine"].Parse(ParseEngine));
   if (!overheads.engine.version)
@@ -43,7 +43,8 @@ absl::StatusOr<CalibrationProfile::Overheads> ReadOverheads(const JsonNode& node
   ASSIGN_OR_RETURN(overheads.gpu_bytes, node["gpu_bytes"].Int(1));
   for (const auto& [key, field] : {std::pair("activation_bytes", &overheads.activation_bytes),
                                    std::pair("runtime_bytes", &overheads.runtime_bytes),
-                                   std::pair("graph_bytes", &overheads.graph_bytes)}) {
+                                   std::pair("graph_bytes", &overheads.graph_bytes),
+                                   std::pair("context_bytes", &overheads.context_bytes)}) {
     ASSIGN_OR_RETURN(*field, node[key].IntOr(0, -kMostCorrection, kMostCorrection));
   }
   return overheads;
@@ -126,6 +127,9 @@ JsonDocument ProfileJson(const CalibrationProfile& profile) {
                          {"activation_bytes", overheads->activation_bytes},
                          {"runtime_bytes", overheads->runtime_bytes},
                          {"graph_bytes", overheads->graph_bytes}};
+    // Left out where it can be, since the first release refuses a key that it does not know.
+    if (overheads->context_bytes != 0)
+      file["overheads"].get_object()["context_bytes"] = overheads->context_bytes;
   }
   return {std::move(file), "profile"};
 }
@@ -150,7 +154,8 @@ absl::Status ApplyProfile(const CalibrationProfile& profile, const Model& model,
         .label = fmt::format("a profile from a log of {}", EngineName(overheads->engine)),
         .activation_bytes = overheads->activation_bytes,
         .runtime_bytes = overheads->runtime_bytes,
-        .graph_bytes = request.eager ? 0 : overheads->graph_bytes};
+        .graph_bytes = request.eager ? 0 : overheads->graph_bytes,
+        .context_bytes = overheads->context_bytes};
   }
 
   ASSIGN_OR_RETURN(const PlanResult plan, Plan(model, plain));

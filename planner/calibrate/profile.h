@@ -25,6 +25,7 @@ struct CalibrationProfile {
     int64_t activation_bytes = 0;
     int64_t runtime_bytes = 0;
     int64_t graph_bytes = 0;
+    int64_t context_bytes = 0;
   };
 
   // These two tell one model from another.

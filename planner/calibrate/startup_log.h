@@ -8,7 +8,7 @@
 
 namespace blockfit {
 
-// Gives the log to each engine that reads logs. If none takes it, the first one's error quotes the
+// Gives the log to each engine that reads logs. If none takes it, the error quotes the
 // lines that are needed. `file_name` is for messages.
 absl::StatusOr<StartupLog> ReadStartupLog(std::string_view text, std::string_view file_name);
 

@@ -33,6 +33,9 @@ FlagTable::FlagTable(JsonDocument file) : file_(std::move(file)) {
   for (size_t i = 0; i < root["commands"].size(); ++i) {
     commands_.push_back(root["commands"][i].String().value());
   }
+  for (size_t i = 0; i < root["images"].size(); ++i) {
+    images_.push_back(root["images"][i].String().value());
+  }
   for (size_t i = 0; i < root["flags"].size(); ++i) {
     const JsonNode entry = root["flags"][i];
     const auto text = [&entry](std::string_view key) { return entry[key].StringOr("").value(); };
@@ -42,6 +45,7 @@ FlagTable::FlagTable(JsonDocument file) : file_(std::move(file)) {
         .to = text("to"),
         .neutral = text("neutral"),
         .unmodelled = text("unmodelled"),
+        .unless = text("unless"),
         .kept = entry["kept"].BoolOr(false).value(),
         .allowance = text("allowance"),
         .allowance_mib = entry["mib"].IntOr(0).value(),

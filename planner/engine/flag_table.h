@@ -24,6 +24,7 @@ struct EngineFlag {
   std::string_view to;          // The value that it sets, if it takes none.
   std::string_view neutral;     // Why it changes no GPU memory.
   std::string_view unmodelled;  // How it does, and what the user can do about that.
+  std::string_view unless;      // The values, parted by spaces, at which it changes nothing.
   bool kept = false;  // Though it sets something, the launch command repeats it as it was typed.
   std::string_view allowance;  // Why memory is set aside for it.
   int64_t allowance_mib = 0;
@@ -47,6 +48,8 @@ class FlagTable {
   const std::vector<EngineFlag>& flags() const { return flags_; }
   // The words that start the engine, such as "vllm serve".
   const std::vector<std::string_view>& commands() const { return commands_; }
+  // The last part of the names of its makers' container images, whose tags are its versions.
+  const std::vector<std::string_view>& images() const { return images_; }
   // Whether the engine itself takes '_' for '-', --no-SWITCH, and --flag.key for a JSON value.
   bool flexible() const { return flexible_; }
 
@@ -54,6 +57,7 @@ class FlagTable {
   JsonDocument file_;  // Owns the strings.
   std::vector<EngineFlag> flags_;
   std::vector<std::string_view> commands_;
+  std::vector<std::string_view> images_;
   bool flexible_ = false;
 };
 

@@ -7,12 +7,21 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "quant/base/errors.h"
+#include "quant/base/limits.h"
+#include "quant/base/status_macros.h"
+#include "quant/base/text.h"
+#include "quant/base/units.h"
 
 namespace blockfit {
 namespace {
@@ -132,6 +141,23 @@ std::optional<int64_t> LogLine::Gibibytes(std::string_view pattern) const {
   const std::optional<double> gibibytes = Number(pattern);
   if (!gibibytes) return std::nullopt;
   return std::llround(std::ldexp(*gibibytes, 30));
+}
+
+absl::StatusOr<std::vector<std::string_view>> LinesOfLog(std::string_view text,
+                                                         std::string_view file_name) {
+  // Nothing shorter holds a figure, and matching costs the same for any line.
+  constexpr size_t kShortestLine = 16;
+  if (std::ssize(text) > kMaxConfigBytes) {
+    return Error(absl::StatusCode::kOutOfRange,
+                 "{}: a log is limited to {}; keep only the start-up", file_name,
+                 FormatBytes(kMaxConfigBytes));
+  }
+  const absl::StatusOr<std::string_view> utf8 = Utf8Text(text);
+  RETURN_IF_ERROR(WithContext(file_name, utf8.status()));
+  std::vector<std::string_view> lines =
+      absl::StrSplit(*utf8, absl::ByAnyChar("\r\n"),
+                     [](std::string_view line) { return line.size() >= kShortestLine; });
+  return lines;
 }
 
 }  // namespace blockfit

@@ -3,10 +3,14 @@
 #ifndef BLOCKFIT_PLANNER_ENGINE_LOG_LINE_H_
 #define BLOCKFIT_PLANNER_ENGINE_LOG_LINE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
 
 namespace blockfit {
 
@@ -41,6 +45,15 @@ class LogLine {
 
   std::string text_;
 };
+
+// The lines of a log that are long enough to hold a figure. `file_name` is for messages.
+absl::StatusOr<std::vector<std::string_view>> LinesOfLog(std::string_view text,
+                                                         std::string_view file_name);
+
+// Each worker logs its own figure, and the least binds.
+inline void KeepLeast(std::optional<int64_t>& field, std::optional<int64_t> value) {
+  if (value) field = std::min(*value, field.value_or(*value));
+}
 
 }  // namespace blockfit
 

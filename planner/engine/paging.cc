@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <memory>
 #include <span>
 #include <utility>
 
@@ -29,27 +30,35 @@ absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const Ca
                                             const CacheChanges& changes) {
   CacheKinds sorted;
   auto& kinds = sorted.kinds_;
-  const auto index_of = [&kinds](CacheGroupKind kind, int64_t window, Checked checked_bytes) {
+  const auto index_of = [&kinds](CacheGroupKind kind, int64_t window, Checked checked_bytes,
+                                 int64_t compression = 0) {
     const int64_t bytes = checked_bytes.ValueOr(kMaxLayerCacheBytes + 1);
     if (bytes == 0) return -1;
     const auto* const same = std::ranges::find_if(kinds, [&](const Kind& other) {
-      return other.kind == kind && other.window == window && other.bytes == bytes;
+      return other.kind == kind && other.window == window && other.bytes == bytes &&
+             other.compression == compression;
     });
     const auto index = static_cast<int>(same - kinds.begin());
-    if (same == kinds.end()) kinds.push_back({.kind = kind, .window = window, .bytes = bytes});
+    if (same == kinds.end())
+      kinds.push_back({.kind = kind, .window = window, .bytes = bytes, .compression = compression});
     return index;
   };
   const auto index_of_attention = [&](const AttentionGeometry& layer, const CacheFormat& held) {
-    if (!changes.windows) return index_of(CacheGroupKind::kFull, 0, TokenBytes(layer, held));
+    if (!changes.windows || layer.span == AttentionSpan::kCross)
+      return index_of(CacheGroupKind::kFull, 0, TokenBytes(layer, held));
     return index_of(KindOf(layer.span), std::min(layer.window, kMaxContextTokens),
-                    TokenBytes(layer, held));
+                    TokenBytes(layer, held), layer.compression);
   };
-  // Each distinct block's kinds: for its attention and for its state, or -1.
-  absl::InlinedVector<std::array<int, 2>, 8> members;
+  // Each distinct block's kinds: for its attention, its state and its encoder's tokens, or -1.
+  absl::InlinedVector<std::array<int, 3>, 8> members;
   for (const BlockInventory& block : inventory.distinct_blocks) {
-    auto& [attention, state] = members.emplace_back(std::array{-1, -1});
+    auto& [attention, state, cross] = members.emplace_back(std::array{-1, -1, -1});
     if (block.attention && !block.attention->shares_kv) {
       attention = index_of_attention(*block.attention, format);
+    }
+    if (const auto& encoder = block.cross_attention) {
+      cross = index_of(CacheGroupKind::kCross, std::min(encoder->window, kMaxContextTokens),
+                       TokenBytes(*encoder, format));
     }
     if (block.recurrent) {
       state = index_of(CacheGroupKind::kRecurrent, 0, StateBytes(*block.recurrent, format));
@@ -74,8 +83,8 @@ absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const Ca
     int32_t layers = 0;
     size_t position = i * stride;
     for (const int block : inventory.schedule) {
-      const auto [attention, state] = members[static_cast<size_t>(block)];
-      layers += std::cmp_equal(attention, i) || std::cmp_equal(state, i) ? 1 : 0;
+      layers += static_cast<int32_t>(
+          std::ranges::count(members[static_cast<size_t>(block)], static_cast<int>(i)));
       sorted.layers_before_[++position] = layers;
     }
     if (std::cmp_equal(draft, i))
@@ -92,6 +101,14 @@ Paging::Paging(CacheKinds kinds, int64_t page_tokens)
     kind.page_bytes = kind.bytes * page_tokens;
     groups_.front().layers += kind.layers;
   }
+}
+
+void Paging::AddEncoderTokens(int64_t tokens) {
+  const int64_t page_tokens = groups_.front().tokens_per_page;
+  if (tokens == 0) return;
+  groups_.push_back({.kind = CacheGroupKind::kCross,
+                     .tokens_per_page = page_tokens,
+                     .states = CeilDiv(tokens, page_tokens)});
 }
 
 PageCost Paging::CostOf(int64_t first_block, int64_t end_block) const {
@@ -147,9 +164,25 @@ bool Paging::StateBinds(const Room& /*room*/, const Demand& demand) const {
 
 int64_t Paging::LoggedTokens(const Room& room, int64_t /*context*/) const {
   int64_t groups = 0;
-  for (const CacheGroup& group : groups_) groups += group.count;
+  for (const CacheGroup& group : groups_)
+    groups += group.kind == CacheGroupKind::kCross ? 0 : group.count;
   const CacheGroup finest = std::ranges::min(groups_, {}, &CacheGroup::tokens_per_page);
   return (Checked(room.pages) / groups * finest.tokens_per_page).ValueOr(kMostLoggedTokens);
+}
+
+std::unique_ptr<Paging> BatchAsPool(int64_t batch_tokens) {
+  class Batch final : public Paging {
+   public:
+    explicit Batch(int64_t tokens) : Paging({}, 1), tokens_(tokens) {}
+    Room Divide(int64_t /*pool_bytes*/, const PageCost& /*cost*/) const override {
+      return {.pages = tokens_};
+    }
+    int64_t LoggedTokens(const Room& /*room*/, int64_t /*context*/) const override { return 0; }
+
+   private:
+    int64_t tokens_;
+  };
+  return std::make_unique<Batch>(batch_tokens);
 }
 
 absl::Status UnmodelledPaging(std::string_view what) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -57,7 +58,8 @@ class CacheKinds {
   struct Kind {
     CacheGroupKind kind = CacheGroupKind::kFull;
     int64_t window = 0;
-    int64_t bytes = 0;  // Of one layer: for each token or, if recurrent, in all.
+    int64_t bytes = 0;        // Of one layer: for each token or, if recurrent, in all.
+    int64_t compression = 0;  // As in AttentionGeometry.
     int64_t layers = 0;
     // How the engine pages them: the groups that they are cut into, and one layer's part of a page.
     int64_t groups = 1;
@@ -116,17 +118,30 @@ class Paging {
     const double sharing = (pages - demand.shared_limit) / (demand.pages - demand.in_flight);
     return std::min(std::max(pages / demand.pages, sharing), SidePoolRequests(room, demand));
   }
+  // Where whole blocks attend to an image, every block has a part in every page, and a request's
+  // image takes pages as its text does.
+  void AddEncoderTokens(int64_t tokens);
+
   std::span<const CacheGroup> groups() const { return groups_; }
   bool has_state() const { return std::ranges::any_of(kinds_.all(), &CacheKinds::Kind::recurrent); }
 
  protected:
   static constexpr int64_t kMostLoggedTokens = int64_t{1} << 62;
 
+  // The tokens of all the requests of that length that fit.
+  int64_t RequestTokens(const Room& room, int64_t context) const {
+    const double tokens = Requests(room, DemandOf(context)) * static_cast<double>(context);
+    return static_cast<int64_t>(std::min(tokens, static_cast<double>(kMostLoggedTokens)));
+  }
+
   CacheKinds kinds_;
   absl::InlinedVector<CacheGroup, 4> groups_;
 };
 
-// The refusal of a kind of cache, such as "cross-attention".
+// An encoder keeps no cache. What limits its users is the batch, whose tokens stand in for pages.
+std::unique_ptr<Paging> BatchAsPool(int64_t batch_tokens);
+
+// The refusal of a kind of cache, such as "compressed attention in SGLang".
 absl::Status UnmodelledPaging(std::string_view what);
 
 }  // namespace blockfit

@@ -64,6 +64,14 @@ absl::StatusOr<std::optional<int64_t>> PastedSettings::CountOf(std::string_view 
                   FormatCount(most));
 }
 
+absl::Status PastedSettings::ReadRatio(std::string_view setting, double most, double& ratio) const {
+  ASSIGN_OR_RETURN(const std::optional<std::string> text, Text(setting));
+  if (!text) return absl::OkStatus();
+  ratio = ParseNumber(*text).value_or(0);
+  if (ratio > 0 && ratio <= most) return absl::OkStatus();
+  return BadInput("{}: give a number above 0 and at most {}", Flag(setting), most);
+}
+
 absl::Status PastedSettings::ReadGibibytes(std::string_view setting, int64_t& bytes) const {
   ASSIGN_OR_RETURN(const std::optional<std::string> text, Text(setting));
   if (!text) return absl::OkStatus();

@@ -44,6 +44,8 @@ class PastedSettings {
     if (count) value = *count;
     return absl::OkStatus();
   }
+  // A number above 0 and at most `most`.
+  absl::Status ReadRatio(std::string_view setting, double most, double& ratio) const;
   // A number of GiB, in bytes.
   absl::Status ReadGibibytes(std::string_view setting, int64_t& bytes) const;
 

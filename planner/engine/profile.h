@@ -77,7 +77,7 @@ class ProfileEntry {
 };
 
 // An engine's profiles, oldest first, each with the engine's own rules. `Rules` has a member
-// `void Read(ProfileEntry&)`.
+// `void ReadProfile(ProfileEntry&)`.
 template <typename Rules>
 struct Profiles {
   explicit Profiles(const JsonDocument& file) {
@@ -85,7 +85,7 @@ struct Profiles {
     for (size_t i = 0; i < entries.size(); ++i) {
       ProfileEntry entry(entries[i]);
       entry.ReadCommonKeys(common.emplace_back(i == 0 ? EngineProfile() : common.back()));
-      rules.emplace_back(i == 0 ? Rules() : rules.back()).Read(entry);
+      rules.emplace_back(i == 0 ? Rules() : rules.back()).ReadProfile(entry);
       entry.CheckAllWereRead();
     }
   }

@@ -45,9 +45,9 @@ void Replica::EqualizePools(std::span<Stage> stages) const {
 }
 
 int64_t Replica::PoolBytes(const Stage& stage, double utilization) const {
-  if (const std::optional<int64_t> fixed = setup_.request->cache_bytes) return *fixed;
   if (const auto pages = setup_.features().pages)
     return (Checked(*pages) * stage.page_cost.page_bytes).ValueOr(kMaxGpuBytes);
+  if (const std::optional<int64_t> fixed = setup_.request->cache_bytes) return *fixed;
   return BudgetBytes(stage, utilization) - stage.charged - stage.withheld;
 }
 

@@ -54,6 +54,8 @@ struct PoolRules {
   int64_t reserved_pages = 0;      // It keeps these back, though its log counts them.
   bool page_per_sequence = false;  // It refuses to start with fewer pages than its sequence limit.
   bool shares_least_pool = false;  // Every stage gets the pool of the one with least room.
+  bool shortens_requests =
+      false;  // It starts with less than one context, and cuts requests to that.
 };
 
 class Replica {
@@ -75,15 +77,15 @@ class Replica {
   void EqualizePools(std::span<Stage> stages) const;
   // What the engine gives the cache; negative by as much as it falls short.
   int64_t PoolBytes(const Stage& stage, double utilization) const;
-  // How many times wider than measured the bands are, in a plan for this context.
-  int64_t BandFactor(int64_t context) const { return Extrapolates(context) ? 2 : 1; }
-  // How far off the pool may be, in a plan for the set-up's own context.
-  int64_t Band(const Stage& stage) const {
-    return stage.measured_band * BandFactor(setup_.settings.context);
-  }
+  // How far off the pool may be.
+  int64_t Band(const Stage& stage) const { return stage.measured_band * BandFactor(); }
+  int64_t BandFactor() const { return Extrapolates() ? 2 : 1; }
 
-  // Whether a plan for this context lies outside the measurements.
-  virtual bool Extrapolates(int64_t context) const = 0;
+  // Whether the set-up lies outside the measurements.
+  virtual bool Extrapolates() const = 0;
+  // The utilization that gives the pool of the same set-up with another context. It must not grow
+  // with the context.
+  virtual double UtilizationAt(int64_t /*context*/) const { return setup_.settings.utilization; }
   // For a stage that has a pool. By default, only that its lines add up to more than the GPU.
   virtual std::optional<Hazard> StartupHazard(const Stage& stage, double utilization) const;
   // Adds the engine's assumptions, warnings and launch command to a result that has its figures.

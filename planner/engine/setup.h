@@ -36,6 +36,7 @@ struct Setup {
   // The lowest among the stages' GPUs, which picks the kernels. 0 if none is known.
   int compute_capability = 0;
   bool towers = false;                 // Vision or audio towers are loaded.
+  bool pools = false;                  // It serves embeddings or scores, and samples no tokens.
   const FittedTerms* terms = nullptr;  // In place of the built-in ones, while they are fitted.
 
   std::span<const Gpu> gpus() const {

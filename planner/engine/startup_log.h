@@ -57,6 +57,7 @@ struct StartupLog {
   std::map<int64_t, LoggedStage> stages;
   std::optional<int64_t> kv_tokens;
   std::optional<double> max_concurrency;
+  std::string attention_backend;
 };
 
 }  // namespace blockfit

@@ -221,6 +221,7 @@ class FleetBuilder {
       if (!tried.insert(ranks).second) break;
 
       std::vector<size_t> order;
+      order.reserve(ranks.size());
       for (const size_t rank : ranks) order.push_back(by_need[rank]);
       RETURN_IF_ERROR(PackInOrder(order).status());
       if (result_.replicas.size() > best.replicas.size()) best = std::move(result_);
@@ -254,6 +255,7 @@ class FleetBuilder {
   static void ListAsRequested(FleetResult& fleet) {
     const auto place = [](const FleetPool& pool) { return std::pair(pool.node, pool.devices[0]); };
     std::vector<std::pair<size_t, int64_t>> places;
+    places.reserve(fleet.pools.size());
     for (const FleetPool& pool : fleet.pools) places.push_back(place(pool));
     std::ranges::sort(fleet.pools, {}, place);
     for (FleetReplica& replica : fleet.replicas) {

@@ -37,7 +37,8 @@ std::string LookupKey(std::string_view name) {
   }
   std::string_view key = letters;
   for (const std::string_view brand : {"nvidia", "geforce", "tesla", "amd", "instinct", "radeon"}) {
-    absl::ConsumePrefix(&key, brand);
+    // A GPU file of the first release may call a card just "radeon".
+    if (key != "radeon") absl::ConsumePrefix(&key, brand);
   }
   return std::string(key);
 }
@@ -112,8 +113,8 @@ absl::StatusOr<GpuCatalogue> GpuCatalogue::With(const JsonNode& file) const {
 }
 
 absl::Status GpuCatalogue::Add(const JsonNode& card) {
-  RETURN_IF_ERROR(card.CheckKeys(
-      {"name", "aliases", "memory", "inferred", "compute_capability", "vendor", "unified_memory"}));
+  RETURN_IF_ERROR(card.CheckKeys({"name", "aliases", "memory", "inferred", "compute_capability",
+                                  "vendor", "unified_memory", "mig"}));
   ASSIGN_OR_RETURN(std::string name, card["name"].Text());
   const std::string key = LookupKey(name);
   if (key.empty()) return card["name"].Error("it names no card");
@@ -122,6 +123,7 @@ absl::Status GpuCatalogue::Add(const JsonNode& card) {
   if (added) gpus_.emplace_back();
   gpus_[position].name = std::move(name);
   RETURN_IF_ERROR(UpdateGpu(card, gpus_[position]));
+  if (card["mig"].present()) RETURN_IF_ERROR(AddSlices(card["mig"], position));
   if (!card["aliases"].present()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<JsonNode> aliases, card["aliases"].Items());
   for (const JsonNode& alias : aliases) {
@@ -131,12 +133,48 @@ absl::Status GpuCatalogue::Add(const JsonNode& card) {
   return absl::OkStatus();
 }
 
+absl::Status GpuCatalogue::AddSlices(const JsonNode& slices, size_t position) {
+  ASSIGN_OR_RETURN(const auto members, slices.Members());
+  auto& known = slices_[position];
+  known.clear();
+  for (const auto& [profile, memory] : members) {
+    if (profile.find_first_of("1234567") != 0)
+      return memory.Error("name a profile such as 3g.40gb");
+    ASSIGN_OR_RETURN(known.emplace_back(profile, 0).second, memory.Parse(ParseGpuMemory));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Gpu> GpuCatalogue::FindSlice(size_t position, std::string_view key) const {
+  Gpu gpu = gpus_[position];
+  const auto slices = slices_.find(position);
+  if (slices == slices_.end())
+    return BadInput("no MIG slice of {} is known; give its size", gpu.name);
+  std::vector<std::string_view> profiles;
+  for (const auto& [profile, bytes] : slices->second) {
+    profiles.push_back(profile);
+    // Endings such as "+me" add only media engines.
+    if (!key.starts_with(LookupKey(profile))) continue;
+    // The first digit counts the slice's parts of the card, and the last profile has them all.
+    gpu.share = static_cast<double>(profile[0] - '0') / (slices->second.back().first[0] - '0');
+    absl::StrAppend(&gpu.name, "-mig-", profile);
+    gpu.memory_bytes = bytes;
+    gpu.memory_inferred = true;  // Drivers differ by a few hundred MiB.
+    return gpu;
+  }
+  return BadInput("the MIG slices of {} are {}", gpu.name, absl::StrJoin(profiles, ", "));
+}
+
 bool GpuCatalogue::Has(std::string_view name) const { return index_.contains(LookupKey(name)); }
 
 absl::StatusOr<Gpu> GpuCatalogue::Find(std::string_view name) const {
   const std::string key = LookupKey(name);
   if (const auto found = index_.find(key); found != index_.end()) return gpus_[found->second];
 
+  if (const size_t mig = key.rfind("mig"); mig != std::string::npos) {
+    const auto card = index_.find(key.substr(0, mig));
+    if (card != index_.end()) return FindSlice(card->second, std::string_view(key).substr(mig + 3));
+  }
   std::vector<std::string_view> longer;
   for (const Gpu& gpu : gpus_) {
     if (!key.empty() && LookupKey(gpu.name).starts_with(key)) longer.push_back(gpu.name);

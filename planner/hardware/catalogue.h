@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -19,7 +20,7 @@ namespace blockfit {
 class JsonNode;
 
 // GPUs by name. Look-up ignores letter case, punctuation and the maker's name,
-// so "NVIDIA GeForce RTX 4090" finds "rtx-4090".
+// so "NVIDIA GeForce RTX 4090" finds "rtx-4090". "h100 MIG 3g.40gb" finds a slice of that card.
 class GpuCatalogue {
  public:
   // The cards in configs/gpus.
@@ -38,10 +39,14 @@ class GpuCatalogue {
 
  private:
   absl::Status Add(const JsonNode& card);
+  absl::Status AddSlices(const JsonNode& slices, size_t position);
+  absl::StatusOr<Gpu> FindSlice(size_t position, std::string_view key) const;
 
   std::vector<Gpu> gpus_;
   // Normalized names and aliases to positions in `gpus_`.
   absl::flat_hash_map<std::string, size_t> index_;
+  // The MIG profiles of the cards at those positions, such as "3g.40gb", with their bytes.
+  absl::flat_hash_map<size_t, std::vector<std::pair<std::string, int64_t>>> slices_;
 };
 
 // A size that a GPU could have: "24" has no unit, and is refused.

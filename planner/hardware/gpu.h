@@ -23,6 +23,9 @@ struct Gpu {
   // The host's processes draw on the same memory.
   bool unified_memory = false;
 
+  // Of the card's compute and bandwidth; below 1 for a MIG slice.
+  double share = 1;
+
   friend bool operator==(const Gpu&, const Gpu&) = default;
 };
 

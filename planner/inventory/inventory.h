@@ -197,6 +197,8 @@ struct TowerInventory {
   // Text tokens of the largest item that the default processor makes, where that is large enough
   // to set an engine's peak; otherwise 0.
   int64_t max_item_tokens = 0;
+  // The text blocks that are given features of their own, each through a buffer of a whole batch.
+  int64_t injections = 0;
 };
 
 // Multi-token-prediction layers. Checkpoints store them, but only speculative

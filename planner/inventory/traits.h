@@ -21,6 +21,16 @@ inline constexpr std::string_view kTraits[] = {
     "late_staged_tables",
     // Its sliding layers get a pool of their own, even in engines that make that an exception.
     "sliding_pool",
+    // Its routers compute in float32.
+    "float32_router",
+    // Its rotary tables are kept in float32.
+    "float32_rotary",
+    // Its towers run as transformers' own modules, which are not split over ranks.
+    "unsplit_towers",
+    // Its attention is built without the engine's cache settings.
+    "plain_cache",
+    // No position passes the count of tokens, so its rotary table need not allow for long videos.
+    "short_positions",
     // One of its blocks can be served alone, as in a Petals swarm.
     "swarm_block",
 };

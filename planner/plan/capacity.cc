@@ -57,22 +57,12 @@ class Judge {
   }
 
  private:
-  Room StageRoom(const Stage& stage, double utilization, BandEnd end, int64_t context) const {
-    const int64_t band =
-        setup_.fixed_pool() ? 0 : stage.measured_band * replica_.BandFactor(context);
-    return paging_.RoomIn(replica_.PoolBytes(stage, utilization) + band * static_cast<int>(end),
-                          stage.page_cost);
-  }
-
   Room RoomAt(double utilization, BandEnd end) const {
-    return RoomAt(utilization, end, settings_.context);
-  }
-
-  // The context decides only how wide the band is.
-  Room RoomAt(double utilization, BandEnd end, int64_t context) const {
     Room least;
     for (const Stage& stage : stages_) {
-      const Room room = StageRoom(stage, utilization, end, context);
+      const int64_t band = setup_.fixed_pool() ? 0 : replica_.Band(stage) * static_cast<int>(end);
+      const Room room =
+          paging_.RoomIn(replica_.PoolBytes(stage, utilization) + band, stage.page_cost);
       least = {std::min(least.pages, room.pages), std::min(least.slots, room.slots)};
     }
     if (end == BandEnd::kBad)
@@ -101,6 +91,7 @@ class Judge {
   int64_t LongestContext() const;
   std::optional<double> LeastUtilization() const;
   void AddRanks(PlanResult& result) const;
+  void AllowShorterRequests(PlanResult& result) const;
   Binding WhatBinds(const Room& room, const PlanResult& result, bool hazard) const;
 
   const Replica& replica_;
@@ -149,12 +140,12 @@ std::string Judge::Describe(const Hazard& hazard) const {
 int64_t Judge::LongestContext() const {
   const int64_t limit =
       std::min(setup_.inventory->max_context.value_or(kMaxContextTokens), kMaxContextTokens);
-  const Room within = RoomAt(settings_.utilization, BandEnd::kBad, 1);
-  const Room beyond = RoomAt(settings_.utilization, BandEnd::kBad, limit);
+  const Room own = RoomAt(settings_.utilization, BandEnd::kBad);
   const std::optional<int64_t> too_long = LeastWhere(1, limit, [&](int64_t tokens) {
     const Demand demand = paging_.DemandOf(tokens);
-    return Users(replica_.Extrapolates(tokens) ? beyond : within, demand, demand) <
-           settings_.concurrency;
+    const double utilization = replica_.UtilizationAt(tokens);
+    return Users(utilization == settings_.utilization ? own : RoomAt(utilization, BandEnd::kBad),
+                 demand, demand) < settings_.concurrency;
   });
   return too_long ? *too_long - 1 : limit;
 }
@@ -185,25 +176,40 @@ void Judge::AddRanks(PlanResult& result) const {
       result.tightest_rank = std::ssize(result.ranks);
     }
     int64_t cache = std::max<int64_t>(pool, 0);
-    if (setup_.request->cache_tokens && stage.page_cost.slot_bytes == 0) {
+    if ((setup_.request->cache_tokens || setup_.inventory->encoder_only) &&
+        stage.page_cost.slot_bytes == 0) {
       cache = paging_.RoomIn(pool, stage.page_cost).pages * stage.page_cost.page_bytes;
     }
     std::vector<BudgetLine> lines;
     lines.reserve(stage.lines.size() + 1);
     lines.assign(stage.lines.begin(), stage.lines.end());
     lines.push_back({&kCacheTerm, cache, stage.measured_band});
-    for (BudgetLine& line : lines) line.band_bytes *= replica_.BandFactor(settings_.context);
+    for (BudgetLine& line : lines) line.band_bytes *= replica_.BandFactor();
     result.ranks.push_back(
         SumLines(*stage.gpu, stage.first_block, stage.end_block, std::move(lines)));
   }
 }
 
-Binding Judge::WhatBinds(const Room& room, const PlanResult& result, bool hazard) const {
-  if (result.ranks[static_cast<size_t>(result.tightest_rank)].cache_bytes == 0) {
-    return Binding::kWeights;
+// Someone who names no length is not failed by an engine that starts and serves shorter ones.
+void Judge::AllowShorterRequests(PlanResult& result) const {
+  const PlanRequest& request = *setup_.request;
+  if (!rules_.shortens_requests || request.context || !request.lengths.empty() ||
+      result.users_high > 0 || result.max_context == 0) {
+    return;
   }
+  result.verdict = Verdict::kTight;
+  result.warnings.push_back(fmt::format(
+      "{} starts, but its cache holds no request of the model's full length. Up to {} tokens fit.",
+      setup_.engine->title(), FormatCount(result.max_context)));
+}
+
+Binding Judge::WhatBinds(const Room& room, const PlanResult& result, bool hazard) const {
+  const auto tightest = static_cast<size_t>(result.tightest_rank);
+  const bool cacheless = setup_.inventory->encoder_only && room.pages > 0;
+  if (result.ranks[tightest].cache_bytes == 0 && !cacheless) return Binding::kWeights;
   if (hazard && result.users_high >= settings_.concurrency) return Binding::kStartup;
-  if (result.users == settings_.max_seqs * setup_.schedulers()) return Binding::kSequences;
+  if (cacheless || result.users == settings_.max_seqs * setup_.schedulers())
+    return Binding::kSequences;
   return paging_.StateBinds(room, mean_) ? Binding::kState : Binding::kCache;
 }
 
@@ -223,7 +229,7 @@ PlanResult Judge::Result() const {
   result.max_context = refused ? 0 : LongestContext();
   result.min_utilization = LeastUtilization();
   result.model_max_context = setup_.inventory->max_context;
-  result.extrapolated = replica_.Extrapolates(settings_.context);
+  result.extrapolated = replica_.Extrapolates();
   AddRanks(result);
 
   const PageCost& cost = stages_[static_cast<size_t>(result.tightest_rank)].page_cost;
@@ -238,6 +244,7 @@ PlanResult Judge::Result() const {
   result.verdict = VerdictOf(result.users_low, result.users_high, hazard);
   result.binding = WhatBinds(room, result, hazard.has_value());
   if (hazard) result.warnings.push_back(Describe(*hazard));
+  if (!refused) AllowShorterRequests(result);
   return result;
 }
 

@@ -15,6 +15,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "planner/engine/engine.h"
 #include "planner/footprint/gguf_bytes.h"
@@ -107,6 +108,10 @@ absl::Status Read(std::string_view text, Reading& reading) {
 
 absl::StatusOr<bool> ParseSwitch(std::string_view text) { return text == "true"; }
 
+absl::Status OnlyInCommand(std::string_view /*text*/, Reading& /*reading*/) {
+  return BadInput("it is read once, and only after the engine's command, such as `vllm serve`");
+}
+
 // The settings that all engines share. One without a reader is given as blockfit's own option, to
 // which the command line turns its flag.
 using Setter = absl::Status (*)(std::string_view value, Reading& reading);
@@ -127,6 +132,8 @@ constexpr auto kSettings = std::to_array<Named<Setter>>({
     {"tp", Read<&PlanRequest::tp, ParseInteger>},
     {"utilization", Read<&PlanRequest::utilization, ParseNumber>},
     {"cache_bytes", nullptr},
+    {"config_file", OnlyInCommand},
+    {"rope_scaling", OnlyInCommand},
     {"dtype", nullptr},
     {"hf_overrides", nullptr},
     {"kv_dtype", nullptr},
@@ -175,6 +182,13 @@ bool Overridden(std::string_view name, PlanRequest& request) {
   return true;
 }
 
+bool IsUnmodelled(const EngineFlag& known, std::span<const std::string_view> values) {
+  if (known.unmodelled.empty()) return false;
+  const std::vector<std::string_view> harmless =
+      absl::StrSplit(known.unless, ' ', absl::SkipEmpty());
+  return values.size() != 1 || std::ranges::count(harmless, values[0]) == 0;
+}
+
 absl::Status RefuseUnmodelled(std::string_view name, const EngineFlag& known, EngineKind engine) {
   return Error(absl::StatusCode::kUnimplemented,
                "{} changes {}'s memory in a way that is not modelled: it {}", Abbreviate(name),
@@ -214,7 +228,7 @@ absl::Status CheckValueCount(const Flag& flag, EngineFlag::Takes takes) {
   if (count == 0 && (takes == kOne || takes == kSeveral)) {
     return BadInput("{} needs a value", flag.name);
   }
-  if (takes == kSeveral || count <= (takes == kNothing ? 0 : 1)) return absl::OkStatus();
+  if (takes == kSeveral || count <= (takes == kNothing ? 0U : 1U)) return absl::OkStatus();
   return BadInput("{} takes {}, and the engine would refuse the word after that", flag.name,
                   takes == kNothing ? "no value" : "one value");
 }
@@ -236,7 +250,7 @@ absl::Status ApplyFlag(const Flag& flag, std::span<const std::string_view> own_f
       known = nullptr;
     }
   }
-  if (known == nullptr || !known->unmodelled.empty()) {
+  if (known == nullptr || IsUnmodelled(*known, flag.values)) {
     if (Overridden(flag.name, reading.request)) {
       reading.Keep(flag.words);
       return absl::OkStatus();
@@ -261,7 +275,7 @@ absl::Status ApplyVariable(std::string_view word, Reading& reading) {
   const std::string_view value = word.substr(name.size() + 1);
   const EngineKind engine = reading.request.engine.kind;
   if (const EngineFlag* const known = EngineOf(engine).flags().Find(name)) {
-    if (!known->unmodelled.empty() && !Overridden(name, reading.request))
+    if (IsUnmodelled(*known, {&value, 1}) && !Overridden(name, reading.request))
       return RefuseUnmodelled(name, *known, engine);
     Allow(name, *known, reading.request.features);
     if (!known->sets.empty()) {

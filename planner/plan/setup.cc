@@ -53,6 +53,7 @@ absl::Status CheckRanges(const PlanRequest& request) {
       {"the activation correction", request.corrections.activation_bytes, -kMaxGpuBytes,
        kMaxGpuBytes},
       {"the runtime correction", request.corrections.runtime_bytes, -kMaxGpuBytes, kMaxGpuBytes},
+      {"the context correction", request.corrections.context_bytes, -kMaxGpuBytes, kMaxGpuBytes},
       {"the graph correction", request.corrections.graph_bytes, -kMaxGpuBytes, kMaxGpuBytes},
   };
   for (const auto& [name, value, least, most] : ranges) {
@@ -175,6 +176,11 @@ absl::Status ResolveParallelism(Setup& setup) {
     return BadInput("PP {} is more than the model's {}", settings.pp,
                     FormatCount(setup.inventory->num_blocks(), "block"));
   }
+  if (replica > 1 &&
+      std::ranges::any_of(setup.gpus(), [](const Gpu& gpu) { return gpu.share < 1; })) {
+    return BadInput(
+        "MIG slices cannot reach each other, so a replica must fit on one; give --tp 1");
+  }
   settings.replicas = settings.gpus / replica;
   settings.nodes = CountNodes(setup);
   return setup.engine->CheckBalance(settings.tp, setup.gpus());
@@ -211,7 +217,7 @@ absl::Status ResolveContext(Setup& setup) {
     return BadInput("the mix has requests of {} tokens, but the context is {}",
                     FormatCount(longest), FormatCount(context));
   }
-  if (limit && context > *limit) {
+  if (limit && context > *limit && !request.features.long_context) {
     return BadInput(
         "a context of {} is past the model's maximum of {}; as in the engine, going further needs "
         "a config override (--hf-overrides) that raises max_position_embeddings or scales the rope",
@@ -235,17 +241,19 @@ absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& reques
   setup.settings.engine = {request.engine.kind,
                            request.engine.version.value_or(setup.profile->through)};
   ASSIGN_OR_RETURN(setup.inventory, model.inventory());
-  if (setup.inventory->encoder_only) {
-    return BadInput(
-        "{} is an encoder-only model: it generates nothing and keeps no cache, so there is "
-        "nothing to plan; `size` gives its weights",
-        setup.inventory->model_type);
+  if (setup.inventory->encoder_only && setup.engine->traits().joins_swarm) {
+    return BadInput("{} is an encoder-only model, and {} serves only models that generate",
+                    setup.inventory->model_type, setup.engine->title());
   }
   if (std::ranges::count(setup.profile->dropped_types, setup.inventory->model_type) > 0) {
     return Error(absl::StatusCode::kFailedPrecondition,
                  "{} {} no longer implements {}; name an older version with --engine",
                  setup.engine->title(), setup.profile->Versions(), setup.inventory->model_type);
   }
+  const bool has_head =
+      setup.inventory->tied_head ||
+      std::ranges::count(setup.inventory->after_blocks, TensorRole::kHead, &TensorSpec::role) > 0;
+  setup.pools = request.features.pools || setup.inventory->encoder_only || !has_head;
   setup.towers = !request.text_only && !setup.inventory->towers.empty();
   RETURN_IF_ERROR(CheckGpus(setup));
   RETURN_IF_ERROR(ResolveParallelism(setup));

@@ -47,7 +47,8 @@ StageCost StageCosts::Cost(int64_t first_block, int64_t end_block, const Gpu& gp
           .pool_bytes = pool,
           .band_bytes = replica.Band(stage),
           .page_bytes = stage.page_cost.page_bytes,
-          .concurrency = concurrency};
+          .concurrency = concurrency,
+          .context_bytes = stage.Bytes(BudgetPart::kContext)};
 }
 
 Assessment StageCosts::Assess(std::span<const StageRange> ranges) const {

@@ -29,6 +29,7 @@ struct StageCost {
   // least over its stages. Negative when `pool_bytes` is, so that a smaller
   // shortfall still ranks higher; above any real figure if the stage caches nothing.
   double concurrency = 0;
+  int64_t context_bytes = 0;
 };
 
 // Blocks [first_block, end_block) on one kind of GPU.

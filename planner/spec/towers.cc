@@ -99,7 +99,8 @@ void AddTower(const Lineage& tower, const JsonNode& config, recipe::Reading& rea
                           .hidden_size = size("width", 0),
                           .heads = size("heads", 1),
                           .patches_per_token = size("patches_per_token", 1),
-                          .max_item_tokens = size("max_item_tokens", 0)};
+                          .max_item_tokens = size("max_item_tokens", 0),
+                          .injections = size("injections", 0)};
   if (built.hidden_size > 0) scope.locals().push_back({"width", built.hidden_size});
   BlockInventory written;
   WritePart("encoder", scope, written, reading.Take(tower.Inherited("prefix").StringOr("")));

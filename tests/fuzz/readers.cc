@@ -29,11 +29,11 @@
 #include "quant/file/shards.h"
 #include "quant/wire/wire.h"
 #include "tests/support/memory_source.h"
+#include "tools/api/command_line/arguments.h"
 #include "tools/api/environment.h"
 #include "tools/api/format.h"
 #include "tools/api/question.h"
 #include "tools/api/questions.h"
-#include "tools/cli/arguments.h"
 
 namespace blockfit {
 namespace {

@@ -79,6 +79,11 @@ class Question {
   absl::StatusOr<Answer> Ask(const JsonNode& request, Environment& environment,
                              std::span<const std::string_view> callers_keys = {}) const;
 
+  // For a question that wraps this one, and has checked the keys itself.
+  absl::StatusOr<Answer> AskUnchecked(const JsonNode& request, Environment& environment) const {
+    return ask_(request, environment);
+  }
+
  private:
   explicit Question(const QuestionInfo& info);
 

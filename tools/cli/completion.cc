@@ -12,8 +12,8 @@
 #include "quant/base/names.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
+#include "tools/api/command_line/arguments.h"
 #include "tools/api/option_spec.h"
-#include "tools/cli/arguments.h"
 
 namespace blockfit {
 namespace {

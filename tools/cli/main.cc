@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <new>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,14 +31,14 @@
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/base/version.h"
+#include "tools/api/command_line/arguments.h"
+#include "tools/api/command_line/engine_command.h"
 #include "tools/api/environment.h"
 #include "tools/api/format.h"
 #include "tools/api/option_spec.h"
 #include "tools/api/question.h"
 #include "tools/api/questions.h"
-#include "tools/cli/arguments.h"
 #include "tools/cli/completion.h"
-#include "tools/cli/engine_command.h"
 #include "tools/cli/progress_bar.h"
 
 namespace blockfit {
@@ -47,10 +48,12 @@ enum class Exit : uint8_t { kAnswered, kCheckFailed, kBadInput, kEnvironmentFail
 
 using Words = std::span<const std::string>;
 
-std::string_view Variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any
-  return value == nullptr ? "" : value;
+std::optional<std::string> SetVariable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): nothing sets any
+  return value == nullptr ? std::nullopt : std::optional<std::string>(value);
 }
+
+std::string Variable(const std::string& name) { return SetVariable(name).value_or(""); }
 
 void Complain(std::string_view message) {
   const std::string shown = Printable(WithoutSecrets(message), /*keep_lines=*/true);
@@ -176,9 +179,9 @@ absl::StatusOr<Exit> Run(Words words) {
   if (command == "serve") return BecomeServer(rest);
   if (const auto question = FindQuestion(command); question.ok()) {
     if (command != "plan") return RunQuestion(**question, rest);
-    ASSIGN_OR_RETURN(const std::vector<std::string> split, SplitQuotedLine(rest));
+    ASSIGN_OR_RETURN(const std::vector<std::string> split, SplitQuotedLine(rest, SetVariable));
     ASSIGN_OR_RETURN(const std::vector<std::string> flags,
-                     WithoutEngineCommand((*question)->options(), split));
+                     WithoutEngineCommand((*question)->options(), split, Environment()));
     return RunQuestion(**question, flags);
   }
   std::vector<std::string_view> names;

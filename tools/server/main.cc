@@ -25,10 +25,10 @@
 #include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
+#include "tools/api/command_line/arguments.h"
 #include "tools/api/environment.h"
 #include "tools/api/option.h"
 #include "tools/api/questions.h"
-#include "tools/cli/arguments.h"
 #include "tools/server/http.h"
 #include "tools/server/service.h"
 

@@ -79,7 +79,10 @@ object RequestSchema(const Question& question, const object& types) {
   }
   object schema = {
       {"type", "object"}, {"properties", std::move(properties)}, {"additionalProperties", false}};
-  if (question.info().model == ModelUse::kRequired) schema["required"].emplace_array() = {"model"};
+  // A command names its own model.
+  if (question.info().model == ModelUse::kRequired &&
+      !schema.at("properties").as_object().contains("command"))
+    schema["required"].emplace_array() = {"model"};
   return schema;
 }
 

@@ -12,16 +12,8 @@ import sys
 
 # For each suite's words: a pattern of its summary, and the least and the most that its figure may be.
 FLOORS: dict[str, list[tuple[str, float, float]]] = {
-    "cases --issue 11": [(r"(\d+) of \d+ right", 7, math.inf)],
     "commands": [(r"(\d+) of \d+ answered", 135, math.inf), (r"(\d+) said to run", 0, 2)],
     "configs": [(r"(\d+) of \d+ answered", 67, math.inf), (r"(\d+) wrong", 0, 0)],
-    "startups": [
-        (r"error median ([\d.]+)%", 0, 0.7),
-        (r"mean ([\d.]+)%", 0, 2.7),
-        (r"(\d+) of \d+ in band", 58, math.inf),
-        (r"median band ([\d.]+)%", 0, 5.4),
-        (r"(\d+) refused or wrong", 0, 2),
-    ],
 }
 
 

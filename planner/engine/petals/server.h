@@ -18,7 +18,7 @@ struct PetalsRules {
   std::vector<std::string> families;  // The traits of those that it serves.
   std::string family_names;           // The built-in ones that have them, for a message.
 
-  void Read(ProfileEntry& entry) {
+  void ReadProfile(ProfileEntry& entry) {
     entry.Read("families", families);
     entry.Read("family_names", family_names);
   }

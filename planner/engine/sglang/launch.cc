@@ -20,7 +20,8 @@ LaunchCommand SglangCommand(const Setup& setup, const SglangRules& rules) {
     command.Flag("--data-parallel-size", settings.dp_attention);
     command.Word("--enable-dp-attention");
   }
-  if (settings.expert_parallel) command.Size("--expert-parallel-size", settings.tp);
+  if (settings.expert_parallel)
+    command.Size("--expert-parallel-size", request.features.expert_sets.value_or(settings.tp));
   AddModelFlags(setup, rules, command);
   command.Flag("--context-length", settings.context);
   command.Flag("--mem-fraction-static", settings.utilization);

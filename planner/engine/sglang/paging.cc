@@ -14,10 +14,6 @@
 namespace blockfit {
 namespace {
 
-// Its --swa-full-tokens-ratio, and the share that --mamba-full-memory-ratio 0.9 comes to.
-constexpr double kSlidingPoolRatio = 0.8;
-constexpr double kStatePoolShare = 0.9 / 1.9;
-
 class SglangPaging final : public Paging {
  public:
   SglangPaging(CacheKinds kinds, const Setup& setup, const SglangRules& rules);
@@ -34,7 +30,7 @@ class SglangPaging final : public Paging {
   Room Divide(int64_t pool_bytes, const PageCost& cost) const override {
     Room room;
     if (cost.slot_bytes > 0) {
-      const auto share = static_cast<int64_t>(static_cast<double>(pool_bytes) * kStatePoolShare);
+      const auto share = static_cast<int64_t>(static_cast<double>(pool_bytes) * state_share_);
       room.slots = fixed_slots_ > 0 ? std::min(fixed_slots_, pool_bytes / cost.slot_bytes)
                                     : share / cost.slot_bytes;
       // Setting the whole share aside errs by less than a slot, and more memory never holds less.
@@ -62,7 +58,7 @@ class SglangPaging final : public Paging {
     if (demand.sliding_tokens > 0) {
       const double tokens =
           static_cast<double>(room.pages) * static_cast<double>(groups_[0].tokens_per_page);
-      requests = std::min(requests, kSlidingPoolRatio * tokens / demand.sliding_tokens);
+      requests = std::min(requests, sliding_ratio_ * tokens / demand.sliding_tokens);
     }
     return requests;
   }
@@ -73,6 +69,8 @@ class SglangPaging final : public Paging {
   }
 
  private:
+  double state_share_;
+  double sliding_ratio_;
   int64_t states_ = 0;         // Of each request; 0 without recurrent layers.
   int64_t sliding_reach_ = 0;  // The most tokens of a request in the sliding pool; 0 without one.
   int64_t fixed_slots_ = 0;    // The state pool's size, unless it takes its usual share.
@@ -80,7 +78,9 @@ class SglangPaging final : public Paging {
 };
 
 SglangPaging::SglangPaging(CacheKinds kinds, const Setup& setup, const SglangRules& rules)
-    : Paging(std::move(kinds), BasePageTokens(setup, 1)) {
+    : Paging(std::move(kinds), BasePageTokens(setup, 1)),
+      state_share_(setup.features().state_ratio / (1 + setup.features().state_ratio)),
+      sliding_ratio_(setup.features().sliding_ratio) {
   const PlanRequest& request = *setup.request;
   if (has_state())
     states_ =
@@ -88,6 +88,7 @@ SglangPaging::SglangPaging(CacheKinds kinds, const Setup& setup, const SglangRul
   // Verifying proposals keeps a state for each of them.
   if (states_ > 0 && setup.features().speculation) states_ += setup.features().speculation->tokens;
   if (states_ == 1) fixed_slots_ = request.max_seqs.value_or(0);
+  fixed_slots_ = request.features.state_slots.value_or(fixed_slots_);
   if (request.cache_tokens) most_pages_ = *request.cache_tokens / groups_[0].tokens_per_page;
 
   const bool sliding_pool =
@@ -97,18 +98,26 @@ SglangPaging::SglangPaging(CacheKinds kinds, const Setup& setup, const SglangRul
   for (CacheKinds::Kind& kind : kinds_.all()) {
     if (kind.recurrent()) state.layers += kind.layers;
     if (!sliding_pool || kind.window == 0) continue;
-    kind.page_bytes = Share(kind.page_bytes, kSlidingPoolRatio);
+    kind.page_bytes = Share(kind.page_bytes, sliding_ratio_);
     sliding_reach_ = std::max(sliding_reach_, kind.window + setup.settings.max_batched_tokens);
   }
   // Without attention, the slots of state are the pages.
   if (groups_[0].layers == 0) groups_[0] = state;
+  AddEncoderTokens(ImageTokens(setup));
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Paging>> CreateSglangPaging(const Setup& setup,
                                                            const SglangRules& rules) {
+  if (setup.inventory->encoder_only) return BatchAsPool(setup.settings.max_batched_tokens);
+  if (AnyAttention(setup, [](const auto& layer) { return layer.compression > 0; })) {
+    return UnmodelledPaging("compressed attention in SGLang");
+  }
   ASSIGN_OR_RETURN(CacheKinds kinds, SortCaches(setup, rules));
+  if (std::ranges::count(kinds.all(), CacheGroupKind::kCross, &CacheKinds::Kind::kind) > 0) {
+    return UnmodelledPaging("an encoder-decoder in SGLang");
+  }
   return std::make_unique<SglangPaging>(std::move(kinds), setup, rules);
 }
 

@@ -4,11 +4,14 @@
 #include "planner/engine/torch/replica.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "planner/engine/sglang/parts.h"
@@ -71,20 +74,25 @@ class SglangReplica final : public TorchReplica {
   // It runs no trial at its sequence limit, so the sampler's peak is that of the graph batch.
   SglangReplica(const Setup& setup, const SglangRules& rules, int64_t graph_batch,
                 std::unique_ptr<Paging> paging)
-      : TorchReplica(setup, rules, {.shares_least_pool = true},
+      : TorchReplica(setup, rules, {.shares_least_pool = true, .shortens_requests = true},
                      {.graph_batch = graph_batch,
                       .sampled_sequences = std::min(setup.settings.max_seqs, graph_batch)},
                      {.budgets_from_free_memory = true}),
         rules_(rules),
-        paging_(std::move(paging)) {
+        paging_(std::move(paging)),
+        scale_(FractionScale(setup, setup.settings.context)) {
     for (const Gpu& gpu : setup.gpus()) least_free_ = std::min(least_free_, FreeAtStart(gpu));
   }
 
   const Paging& paging() const override { return *paging_; }
 
+  double UtilizationAt(int64_t context) const override {
+    return setup().settings.utilization * (FractionScale(setup(), context) / scale_);
+  }
+
   void Explain(std::span<const Stage> stages, PlanResult& result) const override {
     result.assumptions = Assumptions(stages);
-    if (FractionScale(setup()) < 1) {
+    if (scale_ < 1) {
       result.assumptions.emplace_back(
           "With AITER and more than 8,192 tokens, SGLang uses 85% of the static fraction.");
     }
@@ -94,12 +102,12 @@ class SglangReplica final : public TorchReplica {
  private:
   // What stays outside the fraction is a share of the fullest GPU's free memory, on all of them.
   int64_t BudgetBytes(const Stage& stage, double utilization) const override {
-    return FreeAtStart(*stage.gpu) - least_free_ +
-           Share(least_free_, utilization * FractionScale(setup()));
+    return FreeAtStart(*stage.gpu) - least_free_ + Share(least_free_, utilization * scale_);
   }
 
   const SglangRules& rules_;
   std::unique_ptr<Paging> paging_;
+  double scale_;
   int64_t least_free_ = kMaxGpuBytes;
 };
 
@@ -112,15 +120,18 @@ int64_t SglangGraphBatch(const Setup& setup, const SglangRules& rules) {
   return setup.settings.tp < 4 ? defaults.graph : defaults.graph_from_tp4;
 }
 
-double FractionScale(const Setup& setup) {
-  // AITER, its attention on AMD, keeps a workspace for long contexts outside the fraction.
+double FractionScale(const Setup& setup, int64_t context) {
   const std::string& backend = setup.features().attention_backend;
   const bool aiter =
       backend == "aiter" || (backend.empty() && setup.stage_gpu(0).vendor == GpuVendor::kAmd);
-  return aiter && setup.settings.context > 8192 ? 0.85 : 1;
+  return aiter && context > kAiterContext ? kAiterScale : 1;
 }
 
 double StaticFraction(const Setup& setup, const SglangRules& rules) {
+  if (const std::vector<double>& fixed = rules.fractions_by_tp; !fixed.empty()) {
+    const size_t doublings = std::bit_width(static_cast<uint64_t>(setup.settings.tp)) - 1;
+    return fixed[std::min(doublings, fixed.size() - 1)];
+  }
   const double gpu_mib = static_cast<double>(setup.stage_gpu(0).memory_bytes) / kMiB;
   const bool idle = std::ranges::count(rules.idle_tower_types, setup.inventory->model_type) > 0;
   const double fraction =

@@ -16,7 +16,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "planner/engine/sglang/parts.h"
+#include "planner/engine/startup_log.h"
 #include "planner/engine/torch/features.h"
+#include "planner/engine/torch/measured_runs.h"
 #include "planner/engine/torch/precision.h"
 #include "planner/engine/torch/sharding.h"
 #include "quant/base/errors.h"
@@ -33,7 +35,8 @@ constexpr int64_t kSpeculatingRequests = 48;  // Its default limit with speculat
 absl::Status ReadSpeculation(const PastedSettings& pasted, PlanRequest& request) {
   using enum Speculation::Method;
   static constexpr auto kMethods =
-      std::to_array<Named<Speculation::Method>>({{"EAGLE", kEagle},
+      std::to_array<Named<Speculation::Method>>({{"DFLASH", kBlockDraft},
+                                                 {"EAGLE", kEagle},
                                                  {"EAGLE3", kEagle3},
                                                  {"NEXTN", kPredictionLayers},
                                                  {"NGRAM", kLookup},
@@ -48,14 +51,28 @@ absl::Status ReadSpeculation(const PastedSettings& pasted, PlanRequest& request)
   return pasted.ReadCount("proposed_tokens", "", kMostProposedTokens, speculation.tokens);
 }
 
+absl::Status ReadPoolsAndSplits(const PastedSettings& pasted, Features& features) {
+  constexpr double kMostStateRatio = 100;
+  RETURN_IF_ERROR(pasted.ReadRatio("state_ratio", kMostStateRatio, features.state_ratio));
+  RETURN_IF_ERROR(pasted.ReadRatio("sliding_ratio", 1, features.sliding_ratio));
+  RETURN_IF_ERROR(pasted.ReadCount("state_slots", "", kMaxConcurrency, features.state_slots));
+  ASSIGN_OR_RETURN(const std::optional<std::string> dense_ranks, pasted.Text("dense_ranks"));
+  features.whole_dense_mlps = dense_ranks == "1";
+  features.head_in_groups = pasted.Has("head_in_groups");
+  return ReadSpareExperts(pasted, "spare_experts", "", features);
+}
+
 class Sglang final : public ServingEngine {
  public:
   Sglang()
       : ServingEngine({.title = "SGLang",
+                       .reads_logs = true,
                        .even_nodes = true,
                        .node_rank_flag = "--node-rank",
                        .rendezvous_flag = "--dist-init-addr"},
-                      EngineData("sglang_flags")) {}
+                      EngineData("sglang_flags")) {
+    NoteMeasuredGpus(title(), profiles_.common);
+  }
 
   std::span<const EngineProfile> profiles() const override { return profiles_.common; }
 
@@ -79,7 +96,8 @@ class Sglang final : public ServingEngine {
     settings.eager = request.eager;
     // Its flags count over all attention groups; ours count for each.
     settings.max_batched_tokens = request.max_batched_tokens.value_or(
-        std::max<int64_t>(defaults.tokens / settings.dp_attention, 1));
+        std::max(defaults.tokens / settings.dp_attention,
+                 setup.inventory->encoder_only ? settings.context : 1));
     settings.max_seqs = request.max_seqs.value_or(
         setup.features().speculation
             ? std::max<int64_t>(kSpeculatingRequests / settings.dp_attention, 1)
@@ -103,6 +121,7 @@ class Sglang final : public ServingEngine {
     // A slot's rank is that of the largest adapter, which only the adapters' own files give.
     RETURN_IF_ERROR(ReadSharedFeatures(pasted, {.slots = 8, .rank = 64}, request.features));
     RETURN_IF_ERROR(ReadSpeculation(pasted, request));
+    RETURN_IF_ERROR(ReadPoolsAndSplits(pasted, request.features));
     // With only one kind of graph turned off, the plan still counts both.
     if (pasted.Has("decode_graphs") && pasted.Has("prefill_graphs")) request.eager = true;
     for (const std::string_view graphs : {"decode_graphs", "prefill_graphs"}) {
@@ -116,11 +135,11 @@ class Sglang final : public ServingEngine {
                                      kMaxGpus, groups));
     RETURN_IF_ERROR(pasted.ReadCount("expert_ranks", "", kMaxGpus, expert_ranks));
     if (expert_ranks > 1) {
-      if (expert_ranks != request.tp.value_or(request.gpus.value_or(1))) {
-        return Error(absl::StatusCode::kUnimplemented,
-                     "--ep-size is only modelled when it equals the tensor-parallel size");
+      if (request.tp.value_or(request.gpus.value_or(1)) % expert_ranks != 0) {
+        return BadInput("--ep-size must divide the tensor-parallel size");
       }
       request.expert_parallel = true;
+      request.features.expert_sets = expert_ranks;
     }
     if (groups == 1 || (!named_groups && !pasted.Has("shares_experts")))
       return Replicate(groups, request);
@@ -132,16 +151,22 @@ class Sglang final : public ServingEngine {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<StartupLog> ReadLog(std::string_view text,
+                                     std::string_view file_name) const override {
+    return ReadSglangLog(text, file_name);
+  }
+
  private:
   Profiles<SglangRules> profiles_{EngineData("sglang")};
 };
 
 }  // namespace
 
-void SglangRules::Read(ProfileEntry& entry) {
+void SglangRules::ReadProfile(ProfileEntry& entry) {
   TorchRules::Read(entry);
   entry.Read("sliding_pool_families", sliding_pool_families);
   entry.Read("idle_tower_types", idle_tower_types);
+  entry.Read("fractions_by_tp", fractions_by_tp);
   entry.Read("attention_dp_flag", attention_dp_flag);
 }
 

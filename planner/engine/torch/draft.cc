@@ -17,6 +17,7 @@ using Method = Speculation::Method;
 
 // EAGLE-3 heads predict only the commonest tokens.
 constexpr int64_t kEagle3Vocabulary = 32'000;
+constexpr int64_t kBlockDraftLayers = 5;
 // A draft model is usually an order of magnitude smaller than the model.
 constexpr int64_t kModelsPerDraft = 10;
 
@@ -51,9 +52,11 @@ Draft OwnLayers(const Setup& setup, const TorchRules& rules) {
 // A dense block with the attention of `shape`, which is the draft's own config or else the model's.
 absl::StatusOr<Draft> EagleHead(const Setup& setup, const Inventory& shape, bool assumed,
                                 int64_t ranks) {
-  const bool third = setup.features().speculation->method == Method::kEagle3;
+  const Method method = setup.features().speculation->method;
+  const bool third = method == Method::kEagle3;
+  const int64_t usual_layers = method == Method::kBlockDraft ? kBlockDraftLayers : 1;
   const AttentionGeometry attention = LastAttention(shape);
-  const int64_t layers = assumed ? 1 : shape.num_blocks();
+  const int64_t layers = assumed ? usual_layers : shape.num_blocks();
   const Checked hidden = shape.hidden_size;
   const int64_t dense = shape.distinct_blocks.back().feed_forward.dense_width;
   const int64_t head = attention.is_latent() ? 128 : attention.key_width;
@@ -65,7 +68,9 @@ absl::StatusOr<Draft> EagleHead(const Setup& setup, const Inventory& shape, bool
       (inputs * (third ? 2 : 1) + queries + (dense > 0 ? Checked(dense) : hidden * 3) * 3) *
       hidden * layers;
   if (third) split += hidden * std::min(kEagle3Vocabulary, shape.vocab_size);
-  const Checked elements = split / ranks + hidden * hidden * (third ? 3 : 2);
+  // One projection takes in the model's hidden states.
+  const int64_t states = third ? 3 : std::max<int64_t>(usual_layers, 2);
+  const Checked elements = split / ranks + hidden * hidden * states;
   ASSIGN_OR_RETURN(const int64_t bytes,
                    (elements * DtypeBytes(setup.settings.dtype)).Value("the draft's size"));
   return Draft{std::min(bytes, kMaxGpuBytes),

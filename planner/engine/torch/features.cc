@@ -1,17 +1,28 @@
 #include "planner/engine/torch/features.h"
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/strings/ascii.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
+#include "quant/base/names.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/layout/dtype.h"
 
 namespace blockfit {
+
+absl::Status ReadSpareExperts(const PastedSettings& pasted, std::string_view setting,
+                              std::string_view member, Features& features) {
+  constexpr int64_t kMostSpareExperts = 4096;
+  ASSIGN_OR_RETURN(const std::optional<std::string> count, pasted.Text(setting, member));
+  if (count == "0") return absl::OkStatus();
+  return pasted.ReadCount(setting, member, kMostSpareExperts, features.spare_experts);
+}
 
 absl::Status ReadSharedFeatures(const PastedSettings& pasted, Adapters adapters,
                                 Features& features) {
@@ -32,6 +43,12 @@ absl::Status ReadSharedFeatures(const PastedSettings& pasted, Adapters adapters,
   std::string towers;
   RETURN_IF_ERROR(pasted.ReadText("tower_split", "", towers));
   features.whole_towers = towers == "data";
+  std::string task = "auto";
+  RETURN_IF_ERROR(pasted.ReadText("task", "", task));
+  features.pools =
+      task != "auto" && task != "none" && task != "generate" && task != "transcription";
+  ASSIGN_OR_RETURN(const std::optional<std::string> longer, pasted.Text("long_context"));
+  features.long_context = longer == "1" || SameName(longer.value_or(""), "true");
   features.keeps_all_tokens = pasted.Has("keeps_all_tokens");
   RETURN_IF_ERROR(pasted.ReadText("attention_backend", "", features.attention_backend));
   absl::AsciiStrToLower(&features.attention_backend);

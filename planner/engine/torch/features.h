@@ -4,6 +4,7 @@
 #define BLOCKFIT_PLANNER_ENGINE_TORCH_FEATURES_H_
 
 #include <cstdint>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "planner/budget/features.h"
@@ -14,6 +15,9 @@ namespace blockfit {
 // `adapters` has the engine's defaults.
 absl::Status ReadSharedFeatures(const PastedSettings& pasted, Adapters adapters,
                                 Features& features);
+
+absl::Status ReadSpareExperts(const PastedSettings& pasted, std::string_view setting,
+                              std::string_view member, Features& features);
 
 // No engine proposes more tokens than this at a time.
 inline constexpr int64_t kMostProposedTokens = 256;

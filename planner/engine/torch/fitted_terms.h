@@ -28,6 +28,8 @@ struct FittedTerms {
   // More of it from compute capability 9.0, and there for the buffers of a fused all-reduce.
   double hopper_runtime_mib = 0;
   double collective_mib = 0;
+  // What RCCL takes on AMD before the engine starts to count.
+  double rccl_mib = 0;
   // A full set of CUDA graphs: fixed, for each block, and for expert routing.
   double graph_mib = 0;
   double graph_block_mib = 0;
@@ -60,6 +62,7 @@ inline constexpr auto kOverheadTerms = std::to_array<FittedTerm>({
     {"v2_runtime_mib", &FittedTerms::v2_runtime_mib},
     {"hopper_runtime_mib", &FittedTerms::hopper_runtime_mib},
     {"collective_mib", &FittedTerms::collective_mib},
+    {"rccl_mib", &FittedTerms::rccl_mib},
     {"graph_mib", &FittedTerms::graph_mib},
     {"graph_block_mib", &FittedTerms::graph_block_mib},
     {"graph_experts_mib", &FittedTerms::graph_experts_mib},

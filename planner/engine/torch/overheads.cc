@@ -21,8 +21,6 @@ constexpr int64_t kContextBytes = 384 * kMiB;
 constexpr int64_t kHopperContextBytes = 576 * kMiB;
 constexpr int64_t kNcclBytes = 192 * kMiB;
 constexpr int64_t kHopperNcclBytes = kGiB;
-// SGLang logs on eight MI300X and MI355X show from 2.9 to 3.7 GiB.
-constexpr int64_t kRcclBytes = 3400 * kMiB;
 
 double Real(int64_t value) { return static_cast<double>(value); }
 double MiB(double count) { return count * kMiB; }
@@ -118,8 +116,9 @@ Overheads::Overheads(const Setup& setup, const TorchRules& rules, const Warmup& 
   }
   resident_ = MiB(terms_.activation_mib);
   forward_ = widest * element + terms_.forward_copies * hidden_states;
-  (KeepsExpertWorkspace(setup) ? resident_ : forward_) += workspace * element;
-  sampling_ = SamplerBytes(setup, rules, terms_, warmup.sampled_sequences) +
+  (rules.keeps_expert_workspace && KeepsExpertWorkspace(setup) ? resident_ : forward_) +=
+      workspace * element;
+  sampling_ = SamplerBytes(setup, rules, terms_, setup.pools ? 0 : warmup.sampled_sequences) +
               terms_.output_copies * hidden_states;
 
   if (setup.towers) {
@@ -171,9 +170,11 @@ int64_t Overheads::Graphs(const Stage& stage) const {
 
 int64_t Overheads::ContextOn(const Gpu& gpu) const {
   const bool distributed = setup_.settings.tp * setup_.settings.pp > 1;
-  if (gpu.vendor == GpuVendor::kAmd && distributed) return kHopperContextBytes + kRcclBytes;
-  if (HopperOrLater(gpu)) return kHopperContextBytes + (distributed ? kHopperNcclBytes : 0);
-  return kContextBytes + (distributed ? kNcclBytes : 0);
+  const bool large = HopperOrLater(gpu);
+  int64_t collectives = large ? kHopperNcclBytes : kNcclBytes;
+  if (gpu.vendor == GpuVendor::kAmd) collectives = Bytes(MiB(terms_.rccl_mib));
+  return Corrected((large ? kHopperContextBytes : kContextBytes) + (distributed ? collectives : 0),
+                   setup_.request->corrections.context_bytes);
 }
 
 int64_t Overheads::Sampling(const Stage& stage) const {

@@ -17,6 +17,7 @@
 #include "planner/footprint/cache.h"
 #include "planner/hardware/gpu.h"
 #include "quant/base/errors.h"
+#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 
 namespace blockfit {
@@ -47,9 +48,10 @@ absl::StatusOr<Dtype> EngineDtype(const Setup& setup, const TorchRules& rules) {
     return *asked;
   }
   if (no_bfloat16) return no_float16 ? Dtype::kFloat32 : Dtype::kFloat16;
-  // A float32 model is cast to the GPU's preferred 16-bit type.
-  return setup.inventory->dtype == Dtype::kFloat16 && !no_float16 ? Dtype::kFloat16
-                                                                  : Dtype::kBfloat16;
+  // A float32 model is cast to the GPU's preferred 16-bit type or, if it pools, to the finer one.
+  const Dtype stored = setup.inventory->dtype.value_or(Dtype::kFloat32);
+  const bool finer = stored == Dtype::kFloat16 || (stored == Dtype::kFloat32 && setup.pools);
+  return finer && !no_float16 ? Dtype::kFloat16 : Dtype::kBfloat16;
 }
 
 // These belong to runtimes of their own. A plan still shows what memory their weights would leave.
@@ -110,6 +112,10 @@ absl::StatusOr<KvDtype> CacheDtype(const Setup& setup, const TorchRules& rules) 
     return Error(absl::StatusCode::kFailedPrecondition,
                  "{} {} keeps no NVFP4 cache for this model on this GPU; use fp8",
                  setup.engine->title(), setup.profile->Versions());
+  }
+  if (dtype != KvDtype::kAuto && setup.inventory->HasAnyTrait(rules.plain_caches)) {
+    return BadInput("{} ignores the cache's dtype for {}; leave it at auto", setup.engine->title(),
+                    setup.inventory->model_type);
   }
   const bool sparse = AnyAttention(setup, [](const AttentionGeometry& layer) {
     return layer.is_latent() && layer.indexer_width > 0;
@@ -200,12 +206,6 @@ absl::Status ResolvePrecision(const TorchRules& rules, Setup& setup) {
 }
 
 absl::StatusOr<CacheKinds> SortCaches(const Setup& setup, const TorchRules& rules) {
-  if (AnyAttention(setup, [](const auto& layer) { return layer.span == AttentionSpan::kCross; })) {
-    return UnmodelledPaging("cross-attention");
-  }
-  if (AnyAttention(setup, [](const auto& layer) { return layer.compression > 0; })) {
-    return UnmodelledPaging("compressed attention");
-  }
   const PlanSettings& settings = setup.settings;
   const Features& features = setup.features();
   ASSIGN_OR_RETURN(Draft draft, SizeDraft(setup, rules));
@@ -221,6 +221,15 @@ absl::StatusOr<CacheKinds> SortCaches(const Setup& setup, const TorchRules& rule
        .proposed_tokens = features.speculation ? features.speculation->tokens : 0,
        .ranks = setup.attention_tp()},
       draft.cache);
+}
+
+int64_t ImageTokens(const Setup& setup) {
+  if (!AnyAttention(setup, [](const auto& layer) { return layer.span == AttentionSpan::kCross; }))
+    return 0;
+  int64_t tokens = 0;
+  for (const TowerInventory& tower : setup.inventory->towers)
+    tokens = std::max(tokens, tower.max_item_tokens);
+  return setup.towers ? std::min(tokens, kMaxContextTokens) : 0;
 }
 
 int64_t BasePageTokens(const Setup& setup, int64_t usual) {

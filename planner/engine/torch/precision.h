@@ -29,6 +29,9 @@ std::optional<Hazard> FormatHazard(const Setup& setup, const TorchRules& rules);
 // The layers' caches in those formats. Fails for kinds whose paging is not modelled.
 absl::StatusOr<CacheKinds> SortCaches(const Setup& setup, const TorchRules& rules);
 
+// Of the largest image, if some blocks attend to an image in place of the text; otherwise 0.
+int64_t ImageTokens(const Setup& setup);
+
 // The tokens of a page, before recurrent state has its say.
 int64_t BasePageTokens(const Setup& setup, int64_t usual);
 

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "planner/engine/engine.h"
 #include "planner/engine/torch/launch.h"
+#include "planner/engine/torch/measured_runs.h"
 #include "planner/engine/torch/precision.h"
 #include "quant/base/units.h"
 
@@ -27,39 +28,8 @@ constexpr BudgetTerm kAssumedDraftTerm = {"draft", "Draft", BudgetPart::kWeights
 constexpr BudgetTerm kTransferTerm = {"cache_transfer", "Cache transfer", BudgetPart::kRuntime};
 constexpr BudgetTerm kAllowanceTerm = {"allowances", "Allowances", BudgetPart::kRuntime, true};
 
-// Where the measurements stop.
-constexpr int64_t kLongestMeasuredContext = 32'768;
-constexpr int64_t kLargestMeasuredSplit = 4;
-constexpr int64_t kLargestMeasuredGpu = 80 * kGiB;
-
-absl::InlinedVector<std::string_view, 4> UnmeasuredSettings(const Setup& setup) {
-  const PlanSettings& settings = setup.settings;
-  const EngineProfile& profile = *setup.profile;
-  const bool engine_measured = std::ranges::any_of(
-      setup.engine->profiles(), [](const EngineProfile& any) { return !any.measured_on.empty(); });
-  const bool version_measured = !profile.measured_on.empty() &&
-                                profile.Covers(settings.engine.version.value_or(profile.from));
-  const bool gpus_measured = std::ranges::all_of(setup.gpus(), [&profile](const Gpu& gpu) {
-    return std::ranges::count(profile.measured_on, gpu.compute_capability) > 0 &&
-           gpu.memory_bytes <= kLargestMeasuredGpu && !gpu.unified_memory;
-  });
-  const std::pair<bool, std::string_view> gaps[] = {
-      {!version_measured, engine_measured ? "this version" : "this engine"},
-      {version_measured && !gpus_measured, "this GPU with this version"},
-      {settings.tp > kLargestMeasuredSplit, "TP above 4"},
-      {settings.pp > kLargestMeasuredSplit, "PP above 4"},
-      {settings.expert_parallel, "expert parallelism"},
-      {settings.dp_attention > 1, "data-parallel attention"},
-      {settings.nodes > 1, "several nodes"},
-      {setup.gguf.has_value(), "GGUF weights"},
-      {setup.model->is_estimated(), "this model"},
-  };
-  absl::InlinedVector<std::string_view, 4> found;
-  for (const auto& [applies, what] : gaps) {
-    if (applies) found.push_back(what);
-  }
-  return found;
-}
+// Drivers and library versions move even the smallest overheads, so the band counts this much more.
+constexpr int64_t kUnitemisedBytes = kGiB;
 
 // "a, b or c".
 std::string AnyOf(std::span<const std::string_view> items) {
@@ -122,10 +92,6 @@ TorchReplica::TorchReplica(const Setup& setup, const TorchRules& rules, const Po
       overheads_(setup, rules, warmup, weights_.embedding_bytes()),
       unmeasured_(UnmeasuredSettings(setup)) {}
 
-bool TorchReplica::Extrapolates(int64_t context) const {
-  return !unmeasured_.empty() || context > kLongestMeasuredContext;
-}
-
 std::optional<Hazard> TorchReplica::StartupHazard(const Stage& stage, double utilization) const {
   const std::optional<Hazard> hazard = FormatHazard(setup(), rules_);
   return hazard ? hazard : Replica::StartupHazard(stage, utilization);
@@ -143,6 +109,7 @@ void TorchReplica::AddLines(Stage& stage) const {
 
   // The pool's band is one share of all the overheads that move it, so it is rounded only once.
   int64_t moving = 0;
+  stage.measured_band += Share(kUnitemisedBytes, terms.overhead_band);
   for (const auto& [term, price] : kOverheads) {
     BudgetLine line = {.term = &term, .bytes = (overheads_.*price)(stage)};
     const bool context = term.part == BudgetPart::kContext;
@@ -197,12 +164,10 @@ std::vector<std::string> TorchReplica::Assumptions(std::span<const Stage> stages
   const Setup& setup = this->setup();
   std::vector<std::string> notes;
   notes.reserve(6);
-  auto gaps = unmeasured_;
-  if (setup.settings.context > kLongestMeasuredContext) gaps.push_back("contexts above 32K");
-  if (!gaps.empty()) {
+  if (Extrapolates()) {
     notes.push_back(
         StrCat("This plan extrapolates, so its band is twice as wide: no measurement covers ",
-               AnyOf(gaps), "."));
+               AnyOf(unmeasured_), ". The nearest is of ", NearestMeasuredRun(setup), "."));
   }
   if (setup.compute_capability == 0 && setup.stage_gpu(0).vendor == GpuVendor::kNvidia) {
     notes.emplace_back(

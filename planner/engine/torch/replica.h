@@ -33,7 +33,7 @@ class TorchReplica : public Replica {
   TorchReplica(const Setup& setup, const TorchRules& rules, const PoolRules& pool_rules,
                const Warmup& warmup, const Charges& charges);
 
-  bool Extrapolates(int64_t context) const final;
+  bool Extrapolates() const final { return !unmeasured_.empty(); }
   std::optional<Hazard> StartupHazard(const Stage& stage, double utilization) const override;
 
  protected:
@@ -52,7 +52,7 @@ class TorchReplica : public Replica {
   Draft draft_;
   RankWeights weights_;
   Overheads overheads_;
-  // What no measurement covers, such as "TP above 4", apart from the context.
+  // What no measurement covers, such as "this version".
   absl::InlinedVector<std::string_view, 4> unmeasured_;
 };
 

@@ -51,9 +51,17 @@ struct TorchRules {
   // On Hopper, MXFP4 experts' scales stay as stored, beside the copy that the kernel reads.
   bool keeps_mxfp4_scales = false;
 
-  bool absorbs_latents = false;  // Its log counts the copy that latent attention makes.
-  bool float32_rotary = false;
-  // With data-parallel attention, dense MLPs are still split over all ranks.
+  bool absorbs_latents = false;         // Its log counts the copy that latent attention makes.
+  bool keeps_expert_workspace = false;  // Between steps, and so beside the sampler's peak.
+  // On Hopper, Machete keeps a dense matrix's zero points as wide as its scales.
+  bool widens_zero_points = false;
+  bool towers_on_first_stage = false;
+  // Where ranks take turns by token before the experts, each holds the shared experts whole.
+  bool sequence_parallel_experts = false;
+  // The model types that it runs with transformers' own classes, which keep no rotary table
+  // and build each table on one stage only.
+  std::vector<std::string> generic_types;
+  // With data-parallel attention, dense MLPs and the head are still split over all ranks.
   bool splits_mlps_across_groups = false;
 
   // Spellings on the command line.
@@ -65,6 +73,11 @@ struct TorchRules {
 
   // The traits of the families that it treats specially; see planner/inventory/traits.h.
   std::vector<std::string> float16_refused;
+  std::vector<std::string> float32_routers;
+  std::vector<std::string> float32_rotary;
+  std::vector<std::string> whole_towers;
+  std::vector<std::string> plain_caches;  // It ignores the cache's dtype.
+  std::vector<std::string> short_rotary_tables;
   std::vector<std::string> tables_on_every_stage;  // Each stage builds the embedding and the head.
 
   void Read(ProfileEntry& entry);

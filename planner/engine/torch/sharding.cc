@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,23 +29,38 @@ constexpr int64_t kVocabularyStep = 64;
 // The ranks that each kind of tensor is split over.
 struct Split {
   int64_t attention = 1;
-  int64_t dense = 1;        // MLPs and shared experts.
+  int64_t dense = 1;
+  int64_t shared_experts = 1;
   int64_t experts = 1;      // Each routed expert.
   int64_t expert_sets = 1;  // Whole experts are dealt to this many ranks.
 
+  int64_t spare_experts = 0;
+  int64_t head = 1;
+
   int64_t Ranks(TensorRole role) const {
+    if (role == TensorRole::kHead) return head;
     if (role == TensorRole::kRoutedExpert) return experts;
-    return role == TensorRole::kMlp || role == TensorRole::kSharedExpert ? dense : attention;
+    if (role == TensorRole::kSharedExpert) return shared_experts;
+    return role == TensorRole::kMlp ? dense : attention;
   }
 };
 
 Split SplitOver(const Setup& setup, const TorchRules& rules, int64_t tp) {
   const int64_t attention = tp / setup.settings.dp_attention;
-  const bool whole_experts = setup.settings.expert_parallel;
+  const Features& features = setup.features();
+  const int64_t sets =
+      setup.settings.expert_parallel ? std::gcd(features.expert_sets.value_or(tp), tp) : 1;
+  const int64_t shared = rules.splits_mlps_across_groups ? tp : attention;
+  const int64_t dense = features.whole_dense_mlps ? 1 : shared;
+  const bool by_token =
+      rules.sequence_parallel_experts && sets > 1 && setup.settings.dp_attention > 1;
   return {.attention = attention,
-          .dense = rules.splits_mlps_across_groups ? tp : attention,
-          .experts = whole_experts ? 1 : tp,
-          .expert_sets = whole_experts ? tp : 1};
+          .dense = dense,
+          .shared_experts = by_token ? 1 : dense,
+          .experts = tp / sets,
+          .expert_sets = sets,
+          .spare_experts = features.spare_experts,
+          .head = features.head_in_groups ? attention : shared};
 }
 
 bool IsVocabularyTable(const TensorSpec& spec) {
@@ -166,6 +182,10 @@ int64_t Allocated(int64_t bytes) {
 WeightFormat KernelFormat(const Setup& setup, const TorchRules& rules,
                           const TensorFootprint& tensor) {
   WeightFormat format = tensor.format;
+  if (tensor.spec->role == TensorRole::kRouter &&
+      setup.inventory->HasAnyTrait(rules.float32_routers)) {
+    return WeightFormat::Plain(Dtype::kFloat32);
+  }
   // Engines never quantize a router as they load.
   if (tensor.spec->role == TensorRole::kRouter && setup.footprint.stored == nullptr) {
     return WeightFormat::Plain(setup.settings.dtype);
@@ -225,11 +245,17 @@ WeightBytes RankBytes(const Setup& setup, const TorchRules& rules, TensorFootpri
   tensor.format = Regrouped(rules, tensor, split.experts);
   if (spec.kind == TensorKind::kLinear) tensor.format = KernelFormat(setup, rules, tensor);
   if (spec.role == TensorRole::kRoutedExpert) {
-    tensor.count = CeilDiv(tensor.count, split.expert_sets);
+    tensor.count = CeilDiv(tensor.count + split.spare_experts, split.expert_sets);
   }
   const int64_t extent = spec.shard_axis ? RankExtent(spec, split.Ranks(spec.role)) : 0;
-  return spec.shard_axis && IsMxfp4Expert(tensor) ? PaddedExpertBytes(setup, rules, tensor, extent)
-                                                  : ShardBytes(tensor, extent);
+  if (spec.shard_axis && IsMxfp4Expert(tensor))
+    return PaddedExpertBytes(setup, rules, tensor, extent);
+  WeightBytes bytes = ShardBytes(tensor, extent);
+  if (rules.widens_zero_points && setup.compute_capability == 90 && bytes.zero_points > 0 &&
+      tensor.format.layout != Layout::kGptq && spec.role != TensorRole::kRoutedExpert) {
+    bytes.zero_points = bytes.scales;
+  }
+  return bytes;
 }
 
 // Engines hold Q, K and V in one tensor, and gate and up in another.
@@ -249,6 +275,7 @@ int64_t GroupBytes(const Setup& setup, const TorchRules& rules, const GroupFootp
   int64_t total = 0;
   for (const TensorFootprint& tensor : group.tensors) {
     const TensorSpec& spec = *tensor.spec;
+    if (spec.role == TensorRole::kHead && setup.features().pools) continue;
     const WeightBytes bytes = RankBytes(setup, rules, tensor, split);
     const int64_t rest = bytes.total() - bytes.values;
     if (spec.kind != TensorKind::kLinear) {
@@ -304,13 +331,19 @@ int64_t AbsorbedBytes(const Setup& setup, const BlockFootprint& block, const Spl
 
 // A tower whose heads do not divide is whole on every rank. Its many small tensors round to
 // nothing.
-int64_t TowerBytes(const Setup& setup, const Split& split) {
+int64_t TowerBytes(const Setup& setup, const TorchRules& rules, const Split& split) {
+  const bool whole =
+      setup.features().whole_towers || setup.inventory->HasAnyTrait(rules.whole_towers);
   int64_t total = 0;
   for (size_t i = 0; i < setup.footprint.towers.size(); ++i) {
     if (setup.inventory->towers[i].kind == TowerKind::kGenerator) continue;
     const GroupFootprint& tower = setup.footprint.towers[i];
-    total += tower.bytes + tower.buffer_bytes;
-    if (split.attention == 1 || setup.features().whole_towers) continue;
+    const Checked buffers = Checked(setup.inventory->towers[i].injections) *
+                            setup.settings.max_batched_tokens * setup.inventory->hidden_size *
+                            DtypeBytes(setup.settings.dtype);
+    total +=
+        tower.bytes + tower.buffer_bytes + std::min(buffers.ValueOr(kMaxGpuBytes), kMaxGpuBytes);
+    if (split.attention == 1 || whole) continue;
     if (setup.inventory->towers[i].heads % split.attention != 0) continue;
     for (const TensorFootprint& tensor : tower.tensors) {
       if (tensor.spec->shard_axis) total -= tensor.bytes - tensor.bytes / split.attention;
@@ -326,11 +359,20 @@ int64_t SameShare(int64_t held, const GroupFootprint& plain, int64_t stored) {
   return static_cast<int64_t>(std::ceil(std::min(share, 1.0) * static_cast<double>(stored)));
 }
 
+bool IsGeneric(const Setup& setup, const TorchRules& rules) {
+  return std::ranges::count(rules.generic_types, setup.inventory->model_type) > 0;
+}
+
 int64_t RotaryBytes(const Setup& setup, const TorchRules& rules) {
+  if (IsGeneric(setup, rules)) return 0;
+  const int64_t longest = setup.inventory->HasAnyTrait(rules.short_rotary_tables)
+                              ? setup.inventory->max_context.value_or(INT64_MAX)
+                              : INT64_MAX;
   Checked total = 0;
-  const Dtype dtype = rules.float32_rotary ? Dtype::kFloat32 : setup.settings.dtype;
+  const Dtype dtype =
+      setup.inventory->HasAnyTrait(rules.float32_rotary) ? Dtype::kFloat32 : setup.settings.dtype;
   for (const RotaryTable& table : setup.inventory->rotary_tables) {
-    total += Checked(table.positions) * table.width * DtypeBytes(dtype);
+    total += Checked(std::min(table.positions, longest)) * table.width * DtypeBytes(dtype);
   }
   return std::min(total.ValueOr(kMaxGpuBytes), kMaxGpuBytes);
 }
@@ -399,12 +441,14 @@ RankWeights::RankWeights(const Setup& setup, const TorchRules& rules) {
     first_stage_ = SameShare(first_stage_, footprint.before_blocks, setup.gguf->embeddings);
     last_stage_ = SameShare(last_stage_, footprint.after_blocks, setup.gguf->head);
   }
-  every_stage_ = RotaryBytes(setup, rules) + (setup.towers ? TowerBytes(setup, split) : 0);
-  if (setup.inventory->HasAnyTrait(rules.tables_on_every_stage)) {
+  every_stage_ = RotaryBytes(setup, rules);
+  if (setup.inventory->HasAnyTrait(rules.tables_on_every_stage) && !IsGeneric(setup, rules)) {
     every_stage_ += std::exchange(first_stage_, 0) + std::exchange(last_stage_, 0);
   } else if (setup.inventory->tied_head) {
     tied_copy_ = embedding_;
   }
+  if (setup.towers)
+    (rules.towers_on_first_stage ? first_stage_ : every_stage_) += TowerBytes(setup, rules, split);
 }
 
 int64_t RankGroupBytes(const Setup& setup, const TorchRules& rules, const GroupFootprint& group) {

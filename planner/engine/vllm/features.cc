@@ -27,6 +27,7 @@ using Method = Speculation::Method;
 absl::StatusOr<Method> MethodOf(std::string_view method, std::string_view draft) {
   const std::string name = absl::AsciiStrToLower(method.empty() ? draft : method);
   if (absl::StrContains(name, "ngram") || name == "suffix") return Method::kLookup;
+  if (absl::StrContains(name, "dflash")) return Method::kBlockDraft;
   if (absl::StrContains(name, "eagle3")) return Method::kEagle3;
   if (absl::StrContains(name, "eagle")) return Method::kEagle;
   if (name.empty() || name.ends_with("mtp")) return Method::kPredictionLayers;
@@ -99,6 +100,7 @@ absl::Status ReadVllmFeatures(const PastedSettings& pasted, PlanRequest& request
   RETURN_IF_ERROR(ReadSpeculation(pasted, features));
   RETURN_IF_ERROR(ReadCompilation(pasted, features));
   RETURN_IF_ERROR(ReadTransfer(pasted, features));
+  RETURN_IF_ERROR(ReadSpareExperts(pasted, "balancing", "num_redundant_experts", features));
   RETURN_IF_ERROR(pasted.ReadCount("pages", "", kMaxContextTokens, features.pages));
   RETURN_IF_ERROR(pasted.ReadCount("context_parallel", "", kMaxGpus, features.context_parallel));
   features.whole_prompts = pasted.Has("whole_prompts");

@@ -11,28 +11,22 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "planner/engine/log_line.h"
 #include "planner/engine/startup_log.h"
 #include "planner/engine/vllm/parts.h"
 #include "quant/base/errors.h"
-#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
-#include "quant/base/text.h"
-#include "quant/base/units.h"
 
 namespace blockfit {
 namespace {
 
 constexpr std::string_view kArgumentsLine = "non-default args: ";
 constexpr std::string_view kEngineLine = "Initializing a V1 LLM engine";
-
-// Nothing shorter holds a figure, and matching costs the same for any line.
-constexpr size_t kShortestLine = 16;
 
 struct StageFigure {
   std::string_view pattern;
@@ -97,10 +91,6 @@ void Update(Field& field, const std::optional<Value>& value) {
 template <typename Value>
 void Update(std::optional<Value>& field, const std::optional<Value>& value) {
   if (value) field = value;
-}
-
-void KeepLeast(std::optional<int64_t>& field, std::optional<int64_t> value) {
-  if (value) field = std::min(*value, field.value_or(*value));
 }
 
 void NoteUnmodelled(std::string_view setting, StartupLog& log) {
@@ -215,19 +205,10 @@ bool SizedItsCache(const StartupLog& log) {
 }  // namespace
 
 absl::StatusOr<StartupLog> ReadVllmLog(std::string_view text, std::string_view file_name) {
-  if (std::ssize(text) > kMaxConfigBytes) {
-    return Error(absl::StatusCode::kOutOfRange,
-                 "{}: a log is limited to {}; keep only the start-up", file_name,
-                 FormatBytes(kMaxConfigBytes));
-  }
-  const absl::StatusOr<std::string_view> utf8 = Utf8Text(text);
-  RETURN_IF_ERROR(WithContext(file_name, utf8.status()));
-
+  ASSIGN_OR_RETURN(const std::vector<std::string_view> lines, LinesOfLog(text, file_name));
   StartupLog log;
   std::optional<StartupLog> earlier;
-  for (const std::string_view raw :
-       absl::StrSplit(*utf8, absl::ByAnyChar("\r\n"), absl::SkipEmpty())) {
-    if (raw.size() < kShortestLine) continue;
+  for (const std::string_view raw : lines) {
     const LogLine line(raw);
     const bool arguments = line.Has(kArgumentsLine);
     const bool engine = line.Has(kEngineLine);

@@ -44,6 +44,12 @@ int64_t HybridPageTokens(const Setup& setup, const VllmRules& rules, int64_t tok
   return tokens * CeilDiv(state_bytes, tokens * token_bytes);
 }
 
+int64_t TokensInFlight(const Setup& setup, const VllmRules& rules) {
+  const int64_t ahead = setup.features().schedules_ahead && !setup.pools ? 1 : 0;
+  return (rules.overlaps_batches ? setup.settings.pp + ahead : 1) *
+         setup.settings.max_batched_tokens;
+}
+
 class VllmPaging final : public Paging {
  public:
   VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& rules);
@@ -60,9 +66,8 @@ class VllmPaging final : public Paging {
   }
 
   int64_t LoggedTokens(const Room& room, int64_t context) const override {
-    if (!logs_request_tokens_) return Paging::LoggedTokens(room, context);
-    const double tokens = Requests(room, DemandOf(context)) * static_cast<double>(context);
-    return static_cast<int64_t>(std::min(tokens, static_cast<double>(kMostLoggedTokens)));
+    return logs_request_tokens_ ? RequestTokens(room, context)
+                                : Paging::LoggedTokens(room, context);
   }
 
  private:
@@ -85,12 +90,19 @@ VllmPaging::VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& r
   }
   const int64_t tokens = HybridPageTokens(setup, rules, token_bytes, state_bytes);
   const int64_t page_bytes = token_bytes > 0 ? tokens * token_bytes : state_bytes;
-  const int64_t batches =
-      rules.overlaps_batches ? settings.pp + (setup.features().schedules_ahead ? 1 : 0) : 1;
   const int64_t states = StatesPerRequest(setup, rules, /*hybrid=*/token_bytes > 0);
   // Each proposed token needs a state to fall back on.
   const int64_t proposed = setup.features().speculation ? setup.features().speculation->tokens : 0;
   const auto group_for = [&](const Kind& kind, int64_t page_tokens) {
+    if (kind.kind == CacheGroupKind::kCross) {
+      // An encoder with no fixed length may be given as much as the decoder.
+      const int64_t held = kind.window > 0 ? kind.window : settings.context;
+      return CacheGroup{.kind = kind.kind,
+                        .count = kind.groups,
+                        .layers = kind.layers,
+                        .tokens_per_page = page_tokens,
+                        .states = CeilDiv(held, page_tokens)};
+    }
     const bool recurrent = kind.recurrent();
     return CacheGroup{
         .kind = kind.kind,
@@ -100,7 +112,7 @@ VllmPaging::VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& r
                                ? settings.context
                                : page_tokens * (recurrent ? 1 : setup.features().context_parallel),
         .window = kind.window,
-        .tokens_in_flight = kind.window > 0 ? batches * settings.max_batched_tokens : 0,
+        .tokens_in_flight = kind.window > 0 ? TokensInFlight(setup, rules) : 0,
         .states = recurrent ? states + proposed : 1};
   };
 
@@ -111,6 +123,7 @@ VllmPaging::VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& r
     for (Kind& kind : kinds) kind.page_bytes = kind.bytes * (has_state() ? 1 : tokens);
     groups_.push_back(group_for(kinds[0], tokens));
     groups_[0].layers = layers;
+    AddEncoderTokens(ImageTokens(setup));
     return;
   }
   const auto [fewest, most] = std::ranges::minmax(kinds, {}, &Kind::layers);
@@ -129,7 +142,11 @@ VllmPaging::VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& r
 
 absl::StatusOr<std::unique_ptr<Paging>> CreateVllmPaging(const Setup& setup,
                                                          const VllmRules& rules) {
+  if (setup.inventory->encoder_only) return BatchAsPool(setup.settings.max_batched_tokens);
   ASSIGN_OR_RETURN(CacheKinds kinds, SortCaches(setup, rules));
+  if (AnyAttention(setup, [](const auto& layer) { return layer.compression > 0; })) {
+    return CreateCompressedPaging(std::move(kinds), setup, TokensInFlight(setup, rules));
+  }
   if (rules.caches_every_mamba_page && setup.request->prefix_caching.value_or(false) &&
       (AnyRecurrent(setup, RecurrentKind::kMamba) || AnyRecurrent(setup, RecurrentKind::kMamba2))) {
     return UnmodelledPaging("Mamba state under this version's prefix caching");

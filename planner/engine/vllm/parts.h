@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -41,8 +42,10 @@ struct VllmRules : TorchRules {
   int64_t page_tokens = 0;         // The default.
   // The model types that already get the second runner, which charges no graphs in this version.
   std::vector<std::string> early_v2_types;
+  // The model types that capture graphs up to some batch, whatever the sequence limit.
+  std::vector<std::pair<std::string, int>> graph_batches;
 
-  void Read(ProfileEntry& entry);
+  void ReadProfile(ProfileEntry& entry);
 };
 
 // The usual attention kernels need pages in multiples of this.
@@ -50,6 +53,9 @@ inline constexpr int64_t kVllmPageTokens = 16;
 
 absl::StatusOr<std::unique_ptr<Paging>> CreateVllmPaging(const Setup& setup,
                                                          const VllmRules& rules);
+std::unique_ptr<Paging> CreateCompressedPaging(CacheKinds kinds, const Setup& setup,
+                                               int64_t tokens_in_flight);
+
 absl::StatusOr<std::unique_ptr<Replica>> CreateVllmReplica(const Setup& setup,
                                                            const VllmRules& rules);
 // It spells out each default that the plan rests on.

@@ -29,21 +29,25 @@ bool ChargesGraphs(const Setup& setup, const VllmRules& rules) {
          std::ranges::count(rules.early_v2_types, setup.inventory->model_type) == 0;
 }
 
-int64_t GraphBatch(const Setup& setup) {
+int64_t GraphBatch(const Setup& setup, const VllmRules& rules) {
   const std::optional<Speculation>& speculation = setup.features().speculation;
   const int64_t step = setup.settings.max_seqs * (1 + (speculation ? speculation->tokens : 0));
-  return std::min(setup.features().graph_batch.value_or(std::min(2 * step, kLargestGraph)),
-                  setup.settings.max_batched_tokens);
+  int64_t usual = std::min(2 * step, kLargestGraph);
+  for (const auto& [model_type, batch] : rules.graph_batches) {
+    if (model_type == setup.inventory->model_type) usual = batch;
+  }
+  return std::min(setup.features().graph_batch.value_or(usual), setup.settings.max_batched_tokens);
 }
 
 class VllmReplica final : public TorchReplica {
  public:
   VllmReplica(const Setup& setup, const VllmRules& rules, std::unique_ptr<Paging> paging)
       : TorchReplica(setup, rules,
-                     {.reserved_pages = 1,  // Page 0 stands for "no page".
+                     {.reserved_pages =
+                          setup.inventory->encoder_only ? 0 : 1,  // Page 0 stands for "no page".
                       .page_per_sequence = rules.needs_state_per_sequence && paging->has_state() &&
                                            !setup.settings.eager},
-                     {.graph_batch = GraphBatch(setup),
+                     {.graph_batch = GraphBatch(setup, rules),
                       .sampled_sequences = setup.settings.max_seqs,
                       .compiles_embedding = true,
                       .graph_groups = setup.settings.dp_attention},

@@ -12,6 +12,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "planner/engine/torch/measured_runs.h"
 #include "planner/engine/torch/precision.h"
 #include "planner/engine/torch/sharding.h"
 #include "planner/engine/vllm/parts.h"
@@ -58,7 +59,9 @@ class Vllm final : public ServingEngine {
              .spares_last_stage = true,  // It has the sampler.
              // Otherwise Ray orders the ranks by node id, and a stage may get another's GPU.
              .rank_order_variable = "VLLM_RAY_BUNDLE_INDICES"},
-            EngineData("vllm_flags")) {}
+            EngineData("vllm_flags")) {
+    NoteMeasuredGpus(title(), profiles_.common);
+  }
 
   std::span<const EngineProfile> profiles() const override { return profiles_.common; }
 
@@ -70,7 +73,8 @@ class Vllm final : public ServingEngine {
     const BatchDefaults& defaults = rules.BatchesFor(setup.stage_gpu(0));
     settings.eager = request.eager;
     settings.utilization = request.utilization.value_or(rules.utilization);
-    const int64_t least_batch = setup.features().whole_prompts ? settings.context : 0;
+    const int64_t least_batch =
+        setup.features().whole_prompts || setup.inventory->encoder_only ? settings.context : 0;
     settings.max_batched_tokens = request.max_batched_tokens.value_or(
         std::max({defaults.tokens, request.max_seqs.value_or(0), least_batch}));
     if (settings.max_batched_tokens < least_batch) {
@@ -87,6 +91,8 @@ class Vllm final : public ServingEngine {
       return BadInput("vLLM's usual attention kernels need pages in multiples of {} tokens, not {}",
                       kVllmPageTokens, tokens);
     }
+    if (setup.inventory->encoder_only && settings.pp > 1)
+      return BadInput("vLLM does not cut an encoder into stages");
     return CheckContextParallel(setup);
   }
 
@@ -126,11 +132,12 @@ class Vllm final : public ServingEngine {
 
 }  // namespace
 
-void VllmRules::Read(ProfileEntry& entry) {
+void VllmRules::ReadProfile(ProfileEntry& entry) {
   TorchRules::Read(entry);
   entry.Read("caches_pure_state", caches_pure_state);
   entry.Read("page_tokens", page_tokens);
   entry.Read("early_v2_types", early_v2_types);
+  entry.Read("graph_batches", graph_batches);
   entry.Read("utilization", utilization);
   entry.Read("sizes_after_warmup", sizes_after_warmup);
   entry.Read("charges_graphs", charges_graphs);

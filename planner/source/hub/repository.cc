@@ -99,7 +99,7 @@ absl::StatusOr<std::unique_ptr<HubRepository>> HubRepository::Create(HubSettings
   auto repository =
       absl::WrapUnique(new HubRepository(std::move(settings), std::move(id), std::move(revision)));
   if (!repository->offline()) repository->files_ = repository->FetchList();
-  const absl::Status listed = repository->files_.status();
+  absl::Status listed = repository->files_.status();
   if (repository->snapshot_ != nullptr) {
     repository->settings_.offline = !listed.ok();
   } else if (repository->offline()) {

@@ -262,5 +262,45 @@ TEST(ProfileFile, IsStrict) {
   EXPECT_THAT(with("@0.19", ""), IsBadInput("needs a version"));
 }
 
+// Qwen3-30B-A3B on eight MI300X, with the figures that michael-amd/sglang-ci published. Version
+// 0.5.3 logs the fraction that was asked for, and 0.5.6 that times AITER's scale.
+TEST(SglangLogTest, AProfileReproducesTheLoggedTokens) {
+  const Model model = PresetModel("qwen3-30b-a3b");
+  for (const std::string_view arguments :
+       {"ServerArgs(model_path='m', dtype='auto', mem_fraction_static=0.85, "
+        "max_running_requests=128, "
+        "tp_size=8, pp_size=1, dp_size=1, attention_backend='aiter', speculative_algorithm=None)",
+        "{'model_path': 'm', 'mem_fraction_static': 0.7225, 'tp_size': 8, 'attention_backend': "
+        "'aiter'}"}) {
+    ASSERT_OK_AND_ASSIGN(const StartupLog log,
+                         ReadStartupLog(absl::StrCat("[10:00:00] server_args=", arguments, R"(
+[10:00:01 TP0] Load weight begin. avail mem=188.51 GB
+[10:00:09 TP0] Load weight end. type=Qwen3MoeForCausalLM, dtype=torch.bfloat16, avail mem=181.26 GB, mem usage=7.25 GB.
+[10:00:09 TP0] Memory pool end. avail mem=52.28 GB
+[10:00:30 TP0] max_total_num_tokens=5620330, chunked_prefill_size=130172, max_prefill_tokens=16384, max_running_requests=128, context_len=32768, available_gpu_mem=50.80 GB
+)"),
+                                        "log"));
+    EXPECT_EQ(log.utilization, 0.85);
+    PlanRequest given = {.gpu = CatalogueGpu("mi300x")};
+    EXPECT_THAT(Calibrate(model, log, given), IsBadInput("--engine sglang@"));
+    given.engine = ParseEngine("sglang@0.5.6").value();
+    ASSERT_OK_AND_ASSIGN(const Calibration calibration, Calibrate(model, log, given));
+    const JsonDocument saved = ProfileJson(calibration.profile);
+    PlanRequest request = calibration.request.value_or(given);
+    ASSERT_OK(ApplyProfile(ReadProfile(saved.root()).value(), model, request));
+    EXPECT_NEAR(static_cast<double>(Plan(model, request)->kv_tokens), 5'620'330, 2);
+  }
+}
+
+TEST(SglangLogTest, ASpeculativeRunIsRefused) {
+  ASSERT_OK_AND_ASSIGN(
+      const StartupLog log,
+      ReadStartupLog(
+          "server_args=ServerArgs(model_path='m', speculative_algorithm='EAGLE', tp_size=1)\n"
+          "max_total_num_tokens=1000, context_len=512",
+          "log"));
+  EXPECT_THAT(log.unmodelled, Contains("speculative_algorithm"));
+}
+
 }  // namespace
 }  // namespace blockfit

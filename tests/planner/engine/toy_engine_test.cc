@@ -16,12 +16,12 @@
 #include "planner/plan/request.h"
 #include "quant/base/units.h"
 #include "tests/support/status.h"
+#include "tools/api/command_line/arguments.h"
+#include "tools/api/command_line/engine_command.h"
 #include "tools/api/format.h"
 #include "tools/api/place/question.h"
 #include "tools/api/plan/question.h"
 #include "tools/api/search/question.h"
-#include "tools/cli/arguments.h"
-#include "tools/cli/engine_command.h"
 
 namespace blockfit {
 namespace {
@@ -39,7 +39,7 @@ class ToyReplica final : public Replica {
       : Replica(setup, {}), paging_(std::move(kinds), /*page_tokens=*/8) {}
 
   const Paging& paging() const override { return paging_; }
-  bool Extrapolates(int64_t /*context*/) const override { return false; }
+  bool Extrapolates() const override { return false; }
 
   void Explain(std::span<const Stage> /*stages*/, PlanResult& result) const override {
     CommandWriter command({"toy", "run", ModelArgument(*setup().model, false)});
@@ -95,9 +95,10 @@ const EngineKind kToy = RegisterEngine("toy", []() -> const ServingEngine& {
 });
 
 absl::StatusOr<Answer> Ask(const Question& question, std::string_view line) {
-  ASSIGN_OR_RETURN(const auto words,
-                   WithoutEngineCommand(question.options(),
-                                        std::vector<std::string>(absl::StrSplit(line, ' '))));
+  ASSIGN_OR_RETURN(
+      const auto words,
+      WithoutEngineCommand(question.options(), std::vector<std::string>(absl::StrSplit(line, ' ')),
+                           Environment()));
   ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments("", "", question.options(), words));
   Environment environment(SourcePolicy::Sealed());
   return question.Ask(arguments.values.root(), environment);

@@ -195,6 +195,7 @@ TEST(Fleet, NoTwoReplicasOnANodeShareAPort) {
   const auto ports = [&request] {
     const FleetResult fleet = PackFleet(request).value();
     std::vector<std::string> last_words;
+    last_words.reserve(fleet.replicas.size());
     for (const FleetReplica& replica : fleet.replicas) {
       last_words.push_back(ReplicaCommands(request, fleet, replica).at(0).launch.arguments.back());
     }

@@ -1,6 +1,7 @@
 #include "planner/hardware/catalogue.h"
 
 #include <string>
+#include <utility>
 
 #include "quant/base/units.h"
 #include "tests/support/status.h"
@@ -24,7 +25,32 @@ TEST(CatalogueTest, HoldsCudaTotalsNotNvidiaSmiFigures) {
   EXPECT_FALSE(h100.memory_inferred);
   ASSERT_OK_AND_ASSIGN(const Gpu h200, BuiltIn().Find("h200"));
   EXPECT_LT(h200.memory_bytes, 143'771 * kMiB);
-  EXPECT_TRUE(h200.memory_inferred);
+  EXPECT_TRUE(BuiltIn().Find("l4")->memory_inferred);
+}
+
+TEST(CatalogueTest, ResolvesTheDriversNames) {
+  const std::pair<const char*, const char*> names[] = {
+      {"NVIDIA A800-SXM4-80GB", "a800-80gb"},
+      {"NVIDIA H20-3e", "h20-3e"},
+      {"NVIDIA GH200 144G HBM3e", "gh200-144gb"},
+      {"NVIDIA B300 SXM6 AC", "b300"},
+      {"NVIDIA GeForce RTX 4070 Ti SUPER", "rtx-4070-ti-super"},
+      {"AMD Instinct MI300X VF", "mi300x"},
+      {"AMD Radeon RX 7900 XTX", "rx-7900-xtx"},
+      {"7900xtx", "rx-7900-xtx"},
+      {"NVIDIA H200 MIG 3g.71gb", "h200-mig-3g.71gb"},
+      {"NVIDIA-A100-SXM4-40GB-MIG-1g.5gb+me", "a100-40gb-mig-1g.5gb"},
+      {"h100-80gb-mig-1g.10gb", "h100-80gb-mig-1g.10gb"},
+  };
+  for (const auto& [typed, name] : names) {
+    ASSERT_OK_AND_ASSIGN(const GpuChoice choice, ParseGpuChoice(typed, BuiltIn()));
+    EXPECT_EQ(choice.gpu.name, name);
+    EXPECT_FALSE(choice.count.has_value()) << typed;
+  }
+  // CUDA reports 69.8 GiB in that slice.
+  EXPECT_NEAR(static_cast<double>(BuiltIn().Find("h200 mig 3g.71gb")->memory_bytes) / kGiB, 69.8,
+              0.06);
+  EXPECT_THAT(BuiltIn().Find("h100 mig 3g.20gb"), IsBadInput("3g.40gb"));
 }
 
 TEST(CatalogueTest, ReadsWhatPeopleType) {

@@ -244,13 +244,13 @@ TEST(EngineTest, WhatWasNotMeasuredSaysSoAndWidensTheBand) {
   const Model model = PresetModel("llama-3.1-8b");
   PlanRequest request = AsLogged();
   ASSERT_OK_AND_ASSIGN(const PlanResult within, Plan(model, request));
-  request.context = 65536;
+  request.features.pools = true;
   ASSERT_OK_AND_ASSIGN(const PlanResult beyond, Plan(model, request));
-  EXPECT_THAT(beyond.assumptions, Contains(HasSubstr("contexts above 32K")));
-  EXPECT_GT(beyond.ranks[0].band_bytes, within.ranks[0].band_bytes);
-  for (const char* gpu : {"h200", "b200", "mi300x", "gb10"}) {
-    EXPECT_TRUE(Plan(model, On(gpu, "vllm@0.19", 8192))->extrapolated) << gpu;
-  }
+  EXPECT_FALSE(within.extrapolated);
+  EXPECT_THAT(beyond.assumptions,
+              Contains(HasSubstr(
+                  "covers a pooling model. The nearest is of vLLM 0.19.0 on 1 x h100-80gb")));
+  EXPECT_TRUE(Plan(model, On("gb10", "vllm@0.19", 8192))->extrapolated);
   EXPECT_TRUE(Plan(model, On("h100", "sglang", 8192))->extrapolated);
   EXPECT_THAT(Plan(model, On("h100", "vllm@0.9", 8192))->assumptions,
               Contains(HasSubstr("nearest, for 0.10")));

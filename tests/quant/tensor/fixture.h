@@ -1,4 +1,5 @@
-// Tensors for tests: from numbers, or from the files of tools/workshop/reference/kernels/make_fixtures.py.
+// Tensors for tests: from numbers, or from the files of
+// tools/workshop/reference/kernels/make_fixtures.py.
 
 #ifndef BLOCKFIT_TESTS_QUANT_TENSOR_FIXTURE_H_
 #define BLOCKFIT_TESTS_QUANT_TENSOR_FIXTURE_H_

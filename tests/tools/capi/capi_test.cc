@@ -59,13 +59,20 @@ TEST(CapiTest, NoErrorRepeatsASecret) {
   EXPECT_THAT(blockfit_last_error(), HasSubstr("https://***@example.test"));
 }
 
+TEST(CapiTest, ALoadedModelStandsForThatOfACommand) {
+  const auto plan =
+      Ask("plan", R"({"gpu": "h100", "command": "vllm serve /mounted --max-model-len 96"})");
+  EXPECT_THAT(Rendered(plan, "text"), HasSubstr("at 96 tokens"));
+}
+
 TEST(CapiTest, LedgerCountsPages) {
   blockfit_ledger* ledger = nullptr;
   EXPECT_EQ(blockfit_ledger_create(Ask("size", nullptr).get(), 0, &ledger), BLOCKFIT_BAD_INPUT);
-  ASSERT_EQ(blockfit_ledger_create(Ask("plan", R"({"gpu": "h100"})").get(), 11, &ledger),
+  ASSERT_EQ(blockfit_ledger_create(Ask("plan", R"({"gpu": "h100", "page_tokens": 16})").get(), 11,
+                                   &ledger),
             BLOCKFIT_OK);
 
-  // vLLM's pages hold 16 tokens, and it keeps one page for itself.
+  // vLLM keeps one page for itself.
   blockfit_ticket ticket = 0;
   blockfit_ticket refused = 0;
   EXPECT_EQ(blockfit_ledger_admit(ledger, 17, &ticket), BLOCKFIT_LEDGER_OK);

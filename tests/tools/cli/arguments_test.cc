@@ -1,4 +1,4 @@
-#include "tools/cli/arguments.h"
+#include "tools/api/command_line/arguments.h"
 
 #include <string>
 #include <vector>

@@ -100,7 +100,7 @@ class CommandTest(unittest.TestCase):
         for typed, offered in [
             ("pl", "plan place"),
             ("plan gpt2 --concu", "--concurrency"),
-            ("size gpt2 --quant n", "none nf4"),
+            ("size gpt2 --quant n", "none nf4 nvfp4"),
         ]:
             ask = f"COMP_WORDS=(blockfit {typed}); COMP_CWORD={len(typed.split())}; _blockfit"
             program = f'{script}{ask}; echo "${{COMPREPLY[*]}}"'

@@ -88,6 +88,7 @@ absl::StatusOr<Answer> AnswerPipeline(const Model* model, const PipelineArgument
                    Place(*model, {arguments.workload, gpus, arguments.reorder}));
   if (placed.plan.settings.nodes == 1) {
     std::vector<int64_t> numbers;
+    numbers.reserve(placed.devices.size());
     for (const size_t position : placed.devices) numbers.push_back(devices[position]);
     PinDevices(numbers, placed.plan.launch);
     placed.plan.assumptions.emplace_back(

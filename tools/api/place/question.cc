@@ -46,7 +46,9 @@ absl::StatusOr<Answer> AskForm(const JsonNode& request, Environment& environment
   std::vector<std::string_view> keys;
   for (const auto& [key, value] : members) {
     keys.push_back(key);
-    const auto takes = [key](const Question& other) { return Takes(other, key); };
+    const auto takes = [name = std::string_view(key)](const Question& other) {
+      return Takes(other, name);
+    };
     if (value.present() && !takes(form) && std::ranges::any_of(Forms(), takes)) {
       return BadInput("--{} does not apply to {}", absl::StrReplaceAll(key, {{"_", "-"}}),
                       form.info().name);

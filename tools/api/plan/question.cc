@@ -18,6 +18,7 @@
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
+#include "tools/api/plan/command.h"
 #include "tools/api/plan/json.h"
 #include "tools/api/plan/options.h"
 #include "tools/api/plan/report.h"
@@ -39,6 +40,8 @@ struct PlanArguments {
   std::string counted_card;  // The "h100-80gb" of --gpu 4xh100; empty if --gpu had no count.
   std::optional<int64_t> kv_bytes_per_token;
   bool allow_estimate = false;
+
+  bool whole_line() const { return serve_line || replicas; }
 };
 
 absl::Status ReadGpu(const JsonNode& value, Environment& environment, PlanArguments& arguments) {
@@ -255,15 +258,13 @@ std::string CheckFailure(const PlanResult& plan, bool allow_estimate) {
   return Summary(plan) + " An estimate passes only with --allow-estimate.";
 }
 
-absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& arguments,
-                                  Environment& environment) {
-  Model model = *loaded;
+absl::StatusOr<PreparedPlan> Prepare(Model model, const PlanArguments& arguments,
+                                     Environment& environment) {
   PlanRequest request = arguments.request;
   if (request.gpu.memory_bytes == 0) {
     return BadInput("say which GPU: --gpu NAME (see `blockfit list gpus`) or --gpu-memory SIZE");
   }
-  const bool whole_line = arguments.serve_line || arguments.replicas;
-  if (whole_line) request.gpus.reset();
+  if (arguments.whole_line()) request.gpus.reset();
   RETURN_IF_ERROR(ApplyPastedFlags(arguments, model, request));
   if (arguments.replicas) request.gpus = GpusOfCopies(*arguments.replicas, request.gpus, request);
   LoadDraft(environment, request.features.speculation);
@@ -284,8 +285,16 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
           std::min(longest.max_context, longest.model_max_context.value_or(kLongestWithoutLimit));
     }
   }
+  return PreparedPlan{std::move(model), std::move(request)};
+}
+
+absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& arguments,
+                                  Environment& environment) {
+  ASSIGN_OR_RETURN(PreparedPlan prepared, Prepare(*loaded, arguments, environment));
+  const Model& model = prepared.model;
+  PlanRequest& request = prepared.request;
   ASSIGN_OR_RETURN(PlanResult result, Plan(model, request));
-  if (const auto gpus = arguments.request.gpus; whole_line && gpus) {
+  if (const auto gpus = arguments.request.gpus; arguments.whole_line() && gpus) {
     RETURN_IF_ERROR(CheckLineUsesAll(*gpus, result.settings));
   }
   RETURN_IF_ERROR(CheckGpusAreVisible(request, result.settings));
@@ -304,13 +313,20 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
 
 }  // namespace
 
+absl::StatusOr<PreparedPlan> PreparePlan(const JsonNode& request, Environment& environment) {
+  PlanArguments arguments;
+  RETURN_IF_ERROR(ReadOptions(PlanOptions(), request, environment, arguments));
+  ASSIGN_OR_RETURN(Model model, environment.LoadModel(request));
+  return Prepare(std::move(model), arguments, environment);
+}
+
 Question PlanQuestion() {
-  return {{.name = "plan",
-           .summary = "Whether a model fits on given GPUs, and for how many users",
-           .check = "Exit with 1 unless the verdict is `fits`",
-           .served = true},
-          PlanOptions(),
-          AnswerPlan};
+  return WithCommand({{.name = "plan",
+                       .summary = "Whether a model fits on given GPUs, and for how many users",
+                       .check = "Exit with 1 unless the verdict is `fits`",
+                       .served = true},
+                      PlanOptions(),
+                      AnswerPlan});
 }
 
 }  // namespace blockfit

@@ -3,12 +3,24 @@
 #ifndef BLOCKFIT_TOOLS_API_PLAN_QUESTION_H_
 #define BLOCKFIT_TOOLS_API_PLAN_QUESTION_H_
 
+#include "absl/status/statusor.h"
+#include "planner/budget/request.h"
+#include "planner/model/model.h"
+#include "quant/base/json.h"
+#include "tools/api/environment.h"
 #include "tools/api/question.h"
 
 namespace blockfit {
 
 // Its answer's `result` is a std::shared_ptr<const PlanResult>.
 Question PlanQuestion();
+
+// What the question would hand to Plan, with a pasted line's flags read into it.
+struct PreparedPlan {
+  Model model;
+  PlanRequest request;
+};
+absl::StatusOr<PreparedPlan> PreparePlan(const JsonNode& request, Environment& environment);
 
 }  // namespace blockfit
 

@@ -47,6 +47,11 @@ std::string WhatBinds(const PlanResult& plan) {
     case Binding::kState:
       return "recurrent state binds";
     case Binding::kSequences:
+      // Only an encoder runs out of batch first.
+      if (plan.users < plan.settings.max_seqs) {
+        return StrCat("the batch of ", FormatCount(plan.settings.max_batched_tokens, "token"),
+                      " binds");
+      }
       return StrCat("the limit of ", FormatCount(plan.settings.max_seqs, "sequence"), " binds");
     case Binding::kStartup:
       break;

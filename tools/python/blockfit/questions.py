@@ -50,8 +50,8 @@ def size(model: Model | ModelSource, **options: Unpack[SizeOptions]) -> SizeResu
     return SizeResult(_answer("size", model, options))
 
 
-def plan(model: Model | ModelSource, **options: Unpack[PlanOptions]) -> PlanResult:
-    """Whether the model fits on these GPUs, and for how many users."""
+def plan(model: Model | ModelSource | None = None, **options: Unpack[PlanOptions]) -> PlanResult:
+    """Whether the model, or that of a `command`, fits on these GPUs, and for how many users."""
     return PlanResult(_answer("plan", model, options))
 
 

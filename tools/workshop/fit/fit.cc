@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <string>
 #include <utility>
 
@@ -18,9 +19,9 @@ namespace {
 constexpr size_t kTerms = kOverheadTerms.size();
 // Logs round to 0.01 GiB and repeat to about this.
 constexpr double kNoiseGiB = 0.04;
-constexpr int kIterations = 40;
-// The share of held-out runs whose miss a band covers on its bad side.
-constexpr double kBandCoverage = 0.95;
+constexpr int kIterations = 24;
+// The share of left-out runs whose miss, either way, the band covers. Each source counts alike.
+constexpr double kBandCoverage = 0.9;
 
 // Orders of magnitude, to start from. A term that no run bears on stays here.
 constexpr FittedTerms kStart = {.sorting_sampler_bytes = 32,
@@ -35,19 +36,13 @@ constexpr FittedTerms kStart = {.sorting_sampler_bytes = 32,
                                 .v2_runtime_mib = 100,
                                 .hopper_runtime_mib = 100,
                                 .collective_mib = 1000,
+                                .rccl_mib = 1000,
                                 .graph_mib = 500,
                                 .graph_block_mib = 10,
                                 .graph_experts_mib = 500,
                                 .v2_graph_scale = 1};
 
 double GiB(int64_t bytes) { return static_cast<double>(bytes) / kGiB; }
-
-double ChargedGiB(const PlanResult& plan) {
-  int64_t bytes = 0;
-  for (const BudgetLine& line : plan.ranks[0].lines)
-    bytes += line.charged && line.term->modelled ? line.bytes : 0;
-  return GiB(bytes);
-}
 
 absl::StatusOr<std::vector<double>> Residuals(std::span<const LoggedRun> runs,
                                               const FittedTerms& terms) {
@@ -115,29 +110,57 @@ absl::Status Improve(std::span<const LoggedRun> runs, FittedTerms& terms) {
   return absl::OkStatus();
 }
 
-double BadSideQuantile(std::vector<double> shortfalls) {
-  if (shortfalls.empty()) return 0;
-  std::ranges::sort(shortfalls);
-  const double rank = std::ceil(kBandCoverage * static_cast<double>(shortfalls.size()));
-  return std::max(0.0, shortfalls[static_cast<size_t>(rank) - 1]);
+// The least value that `kBandCoverage` of them do not pass.
+double CoveringValue(const std::map<std::string, std::vector<double>>& sources) {
+  std::vector<std::pair<double, double>> weighted;
+  for (const auto& [source, values] : sources) {
+    for (const double value : values)
+      weighted.emplace_back(value, 1 / static_cast<double>(values.size() * sources.size()));
+  }
+  std::ranges::sort(weighted);
+  double covered = 0;
+  for (const auto& [value, weight] : weighted) {
+    covered += weight;
+    if (covered >= kBandCoverage) return value;
+  }
+  return 0;
+}
+
+// The least `overhead_band` whose band reaches the run's logged capacity.
+absl::StatusOr<double> NeededOverheadBand(const LoggedRun& run, FittedTerms terms) {
+  ASSIGN_OR_RETURN(const Miss without, Compare(run, terms));
+  terms.overhead_band = 1;
+  ASSIGN_OR_RETURN(const Miss with, Compare(run, terms));
+  return std::max(without.needed_band() - without.band, 0.0) / (with.band - without.band);
 }
 
 }  // namespace
 
 absl::StatusOr<Miss> Compare(const LoggedRun& run, const FittedTerms& terms) {
-  absl::StatusOr<PlanResult> plan = PlanWithTerms(run.model, run.request, terms);
-  if (!plan.ok()) return WithContext(run.id, plan.status());
-  Miss miss = {.run = &run, .plan = *std::move(plan)};
+  absl::StatusOr<PlanResult> planned = PlanWithTerms(run.model, run.request, terms);
+  if (!planned.ok()) return WithContext(run.id, planned.status());
+  Miss miss = {.run = &run, .plan = *std::move(planned)};
+  const PlanResult& plan = miss.plan;
   const Observed& seen = run.observed;
-  const RankBudget& rank = miss.plan.ranks[0];
-  if (seen.concurrency) miss.concurrency = miss.plan.max_concurrency / *seen.concurrency - 1;
+  const RankBudget& rank = plan.ranks[0];
+  // The logged concurrency has two decimals, so tokens serve where they say the same.
+  const double by_tokens = seen.tokens.value_or(0) / static_cast<double>(plan.settings.context);
+  if (seen.concurrency && (!seen.tokens || std::abs(by_tokens - *seen.concurrency) > 0.0051)) {
+    miss.concurrency = plan.max_concurrency / *seen.concurrency - 1;
+  } else if (seen.tokens) {
+    miss.concurrency = plan.max_concurrency / by_tokens - 1;
+  }
   if (seen.weights) miss.weights = GiB(rank.weight_bytes) / *seen.weights - 1;
-  // Without the pool's size, the concurrency gives it.
+  const RankBudget& tightest = plan.ranks[static_cast<size_t>(plan.tightest_rank)];
+  miss.band = GiB(tightest.band_bytes) / GiB(std::max<int64_t>(tightest.cache_bytes, 1));
+
+  // Without the pool's size, the concurrency gives it. A run with neither says nothing of
+  // overheads.
+  if (rank.cache_bytes == 0 || (!seen.pool && !miss.concurrency)) return miss;
   const double pool =
       seen.pool.value_or(GiB(rank.cache_bytes) / (1 + miss.concurrency.value_or(0)));
-  const double budget = GiB(rank.total_bytes) * miss.plan.settings.utilization;
-  miss.overhead_gib =
-      budget - seen.weights.value_or(GiB(rank.weight_bytes)) - pool - ChargedGiB(miss.plan);
+  const double weights = GiB(rank.weight_bytes);
+  miss.overhead_gib = GiB(rank.cache_bytes) - pool + weights - seen.weights.value_or(weights);
   return miss;
 }
 
@@ -148,29 +171,33 @@ absl::StatusOr<FittedTerms> FitOverheads(std::span<const LoggedRun> runs) {
 }
 
 absl::StatusOr<Fit> FitAndValidate(std::span<const LoggedRun> runs) {
-  std::map<std::string, FittedTerms> without;
-  std::vector<double> overhead_shortfalls;
-  std::vector<double> weight_shortfalls;
-  for (const LoggedRun& run : runs) {
-    if (!without.contains(run.family)) {
-      std::vector<LoggedRun> others;
-      std::ranges::copy_if(runs, std::back_inserter(others),
-                           [&run](const LoggedRun& other) { return other.family != run.family; });
-      ASSIGN_OR_RETURN(without[run.family], FitOverheads(others));
-    }
-    ASSIGN_OR_RETURN(const Miss miss, Compare(run, without[run.family]));
-    overhead_shortfalls.push_back(miss.overhead_gib / ChargedGiB(miss.plan));
-    if (miss.weights) weight_shortfalls.push_back(1 / (1 + *miss.weights) - 1);
-  }
   Fit fit;
   ASSIGN_OR_RETURN(fit.terms, FitOverheads(runs));
-  fit.terms.overhead_band = BadSideQuantile(std::move(overhead_shortfalls));
-  fit.terms.weight_band = BadSideQuantile(std::move(weight_shortfalls));
+  std::map<std::string, FittedTerms> without;
+  std::vector<double> weight_misses;
   for (const LoggedRun& run : runs) {
-    FittedTerms& unseen = without[run.family];
-    for (const FittedTerm& band : kBandTerms) unseen.*band.value = fit.terms.*band.value;
+    ASSIGN_OR_RETURN(const Miss miss, Compare(run, fit.terms));
+    if (miss.weights) weight_misses.push_back(std::abs(*miss.weights));
+    if (without.contains(run.source)) continue;
+    std::vector<LoggedRun> others;
+    std::ranges::copy_if(runs, std::back_inserter(others),
+                         [&run](const LoggedRun& other) { return other.source != run.source; });
+    ASSIGN_OR_RETURN(without[run.source], FitOverheads(others));
+  }
+  fit.terms.weight_band = std::reduce(weight_misses.begin(), weight_misses.end()) /
+                          std::max(static_cast<double>(weight_misses.size()), 1.0);
+  std::map<std::string, std::vector<double>> needed;
+  for (const LoggedRun& run : runs) {
+    without[run.source].weight_band = fit.terms.weight_band;
+    if (!run.observed.tokens && !run.observed.concurrency) continue;
+    ASSIGN_OR_RETURN(needed[run.source].emplace_back(),
+                     NeededOverheadBand(run, without[run.source]));
+  }
+  fit.terms.overhead_band = CoveringValue(needed);
+  for (const LoggedRun& run : runs) {
+    without[run.source].overhead_band = fit.terms.overhead_band;
     ASSIGN_OR_RETURN(fit.fitted.emplace_back(), Compare(run, fit.terms));
-    ASSIGN_OR_RETURN(fit.held_out.emplace_back(), Compare(run, unseen));
+    ASSIGN_OR_RETURN(fit.held_out.emplace_back(), Compare(run, without[run.source]));
   }
   return fit;
 }

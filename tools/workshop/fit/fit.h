@@ -3,6 +3,7 @@
 #ifndef BLOCKFIT_TOOLS_WORKSHOP_FIT_FIT_H_
 #define BLOCKFIT_TOOLS_WORKSHOP_FIT_FIT_H_
 
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,10 @@ struct Miss {
   std::optional<double> weights;
   // The GiB by which the real overheads exceed the modelled ones.
   double overhead_gib = 0;
+  double band = 0;  // As a share of the pool.
+
+  // The band that would just reach the logged capacity.
+  double needed_band() const { return std::abs(1 / (1 + concurrency.value_or(0)) - 1); }
 };
 
 absl::StatusOr<Miss> Compare(const LoggedRun& run, const FittedTerms& terms);
@@ -33,7 +38,7 @@ absl::StatusOr<Miss> Compare(const LoggedRun& run, const FittedTerms& terms);
 struct Fit {
   FittedTerms terms;  // From all runs. The bands are from `held_out`.
   std::vector<Miss> fitted;
-  // Each run under terms that were fitted without its family, and the final bands.
+  // Each run under terms that were fitted without its source, and the final bands.
   std::vector<Miss> held_out;
 };
 

@@ -35,7 +35,11 @@ StartupLog LogOf(const LoggedRun& run) {
 }
 
 bool Comparable(const LoggedRun& a, const LoggedRun& b) {
-  return &a != &b && a.model.name() == b.model.name() && a.request.gpu.name == b.request.gpu.name &&
+  const auto plain = [](const LoggedRun& run) {
+    return !run.request.features.speculation && run.request.features.allowances.empty();
+  };
+  return &a != &b && plain(a) && plain(b) && a.source == b.source &&
+         a.model.name() == b.model.name() && a.request.gpu.name == b.request.gpu.name &&
          a.request.engine.version == b.request.engine.version;
 }
 

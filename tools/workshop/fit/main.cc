@@ -1,24 +1,30 @@
-// Fits the planner's overhead terms to published vLLM start-ups, rewrites
+// Fits the planner's overhead terms to published start-ups, rewrites
 // configs/engines/overheads.json, and prints the tables of docs/accuracy.md and
 // docs/calibration.md.
 //
-//   ./bazelw run //tools/workshop/fit -- RUNS_FOLDER
+//   ./bazelw run //tools/workshop/fit -- RUNS.jsonl...
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "boost/json.hpp"
 #include "fmt/format.h"
+#include "planner/engine/registry.h"
 #include "quant/base/file.h"
+#include "quant/base/json.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/units.h"
 #include "tools/workshop/fit/fit.h"
@@ -44,33 +50,41 @@ std::string Errors(std::span<const Item> items, Error Item::* error) {
                      sizes[sizes.size() / 2], sizes.back());
 }
 
-void PrintScore(std::string_view name, std::span<const Miss> misses) {
-  const auto count = [misses](const auto& holds) { return std::ranges::count_if(misses, holds); };
-  const auto verdicts = [&count](bool started, Verdict verdict) {
-    return count([=](const Miss& miss) {
-      return miss.run->started == started && miss.plan.verdict == verdict;
-    });
-  };
-  const auto covered = count([](const Miss& miss) {
-    const RankBudget& rank = miss.plan.ranks[static_cast<size_t>(miss.plan.tightest_rank)];
-    const auto pool = static_cast<double>(rank.cache_bytes);
-    return pool - pool / (1 + miss.concurrency.value_or(0)) <= static_cast<double>(rank.band_bytes);
-  });
-  fmt::println("| {} | {} | {} | {} of {} | {} / {} / {} | {} / {} / {} |", name,
-               Errors(misses, &Miss::concurrency), Errors(misses, &Miss::weights), covered,
-               misses.size(), verdicts(true, Verdict::kFits), verdicts(true, Verdict::kTight),
-               verdicts(true, Verdict::kNo), verdicts(false, Verdict::kFits),
-               verdicts(false, Verdict::kTight), verdicts(false, Verdict::kNo));
+// "covered of all | the median band".
+std::string Coverage(std::span<const Miss> misses) {
+  std::vector<double> bands;
+  int covered = 0;
+  for (const Miss& miss : misses) {
+    if (!miss.concurrency) continue;
+    bands.push_back(100 * miss.band);
+    covered += miss.needed_band() <= miss.band ? 1 : 0;
+  }
+  if (bands.empty()) return " | ";
+  std::ranges::sort(bands);
+  return fmt::format("{} of {} | {:.1f}%", covered, bands.size(), bands[bands.size() / 2]);
 }
 
-void PrintScoreboard(Fit fit, const Fit& by_series) {
-  fmt::println("| Terms | Concurrency | Weights | Above the band's bad end | Started | Failed |");
-  fmt::println("|---|---|---|---|---|---|");
-  PrintScore("Fitted to all runs", fit.fitted);
-  PrintScore("Family left out", fit.held_out);
-  PrintScore("Series left out", by_series.held_out);
-  fmt::println(
-      "\n| Worst with its family left out | Concurrency | Overheads missed |\n|---|---|---|");
+void PrintScore(std::string_view name, std::span<const Miss> misses) {
+  const auto verdicts = [misses](bool started) {
+    std::array<int, 3> counts = {};
+    for (const Miss& miss : misses) {
+      counts.at(static_cast<size_t>(miss.plan.verdict)) += miss.run->started == started ? 1 : 0;
+    }
+    return absl::StrJoin(counts, " / ");
+  };
+  fmt::println("| {} | {} | {} | {} | {} | {} |", name, Errors(misses, &Miss::concurrency),
+               Errors(misses, &Miss::weights), Coverage(misses), verdicts(true), verdicts(false));
+}
+
+void PrintScoreboard(Fit fit) {
+  fmt::println("| Runs | Capacity | Weights | In the band | Median band | Started | Failed |");
+  fmt::println("|---|---|---|---|---|---|---|");
+  PrintScore("All, fitted", fit.fitted);
+  PrintScore("All, each source left out", fit.held_out);
+  std::map<std::string, std::vector<Miss>> sources;
+  for (const Miss& miss : fit.held_out) sources[miss.run->source].push_back(miss);
+  for (const auto& [source, misses] : sources) PrintScore(source, misses);
+  fmt::println("\n| Worst with its source left out | Capacity | Overheads missed |\n|---|---|---|");
   std::ranges::sort(fit.held_out, {},
                     [](const Miss& miss) { return -std::abs(miss.concurrency.value_or(0)); });
   for (const Miss& miss :
@@ -101,22 +115,42 @@ void PrintGains(std::span<const Gain> gains) {
   print("All | any", gains);
 }
 
-std::string TermsFile(const FittedTerms& terms) {
+// Each distinct set-up that sized its cache, by engine and oldest first.
+std::string MeasuredRuns(std::span<const Miss> misses) {
+  std::map<std::string_view, std::set<std::pair<EngineVersion, std::string>>> engines;
+  for (const Miss& miss : misses) {
+    if (!miss.concurrency) continue;
+    const PlanSettings& settings = miss.plan.settings;
+    const EngineVersion version = settings.engine.version.value_or(EngineVersion());
+    const Gpu& gpu = miss.run->request.gpu;
+    engines[EngineTitle(settings.engine.kind)].emplace(
+        version, ToJsonText({{"version", VersionName(version)},
+                             {"gpu", gpu.name},
+                             {"capability", gpu.compute_capability},
+                             {"tp", settings.tp},
+                             {"pp", settings.pp},
+                             {"source", miss.run->source}}));
+  }
+  std::vector<std::string> lists;
+  for (const auto& [engine, runs] : engines) {
+    lists.push_back(fmt::format(
+        "    \"{}\": [\n      {}\n    ]", engine,
+        absl::StrJoin(runs, ",\n      ",
+                      [](std::string* text, const auto& run) { *text += run.second; })));
+  }
+  return absl::StrJoin(lists, ",\n");
+}
+
+std::string TermsFile(const Fit& fit) {
   std::vector<std::string> lines;
   const auto add = [&](const FittedTerm& term) {
-    lines.push_back(fmt::format("    \"{}\": {:.4g}", term.name, terms.*term.value));
+    lines.push_back(fmt::format("    \"{}\": {:.4g}", term.name, fit.terms.*term.value));
   };
   std::ranges::for_each(kOverheadTerms, add);
   std::ranges::for_each(kBandTerms, add);
-  return fmt::format("{{\n  \"version\": 1,\n  \"terms\": {{\n{}\n  }}\n}}\n",
-                     absl::StrJoin(lines, ",\n"));
-}
-
-// A series is a family's leading letters, such as all of Qwen.
-std::vector<LoggedRun> BySeries(std::vector<LoggedRun> runs) {
-  for (LoggedRun& run : runs)
-    run.family.erase(std::ranges::find_if_not(run.family, absl::ascii_isalpha), run.family.end());
-  return runs;
+  return fmt::format(
+      "{{\n  \"version\": 1,\n  \"terms\": {{\n{}\n  }},\n  \"runs\": {{\n{}\n  }}\n}}\n",
+      absl::StrJoin(lines, ",\n"), MeasuredRuns(fit.fitted));
 }
 
 // `bazel run` starts in a tree of its own, and says where the user is in variables.
@@ -125,15 +159,18 @@ std::filesystem::path Under(const char* variable, const std::string& path) {
   return std::filesystem::path(folder == nullptr ? "" : folder) / path;
 }
 
-absl::Status FitFolder(const std::string& folder) {
-  ASSIGN_OR_RETURN(const std::vector<LoggedRun> runs,
-                   ReadRuns(Under("BUILD_WORKING_DIRECTORY", folder)));
-  const std::vector<LoggedRun> series = BySeries(runs);
+absl::Status FitFiles(const std::vector<std::string>& files) {
+  if (files.empty()) return absl::InvalidArgumentError("usage: fit RUNS.jsonl...");
+  std::vector<LoggedRun> runs;
+  for (const std::string& file : files) {
+    ASSIGN_OR_RETURN(const std::vector<LoggedRun> more,
+                     ReadRuns(Under("BUILD_WORKING_DIRECTORY", file)));
+    runs.insert(runs.end(), more.begin(), more.end());
+  }
   ASSIGN_OR_RETURN(const Fit fit, FitAndValidate(runs));
-  ASSIGN_OR_RETURN(const Fit by_series, FitAndValidate(series));
   RETURN_IF_ERROR(WriteFile(Under("BUILD_WORKSPACE_DIRECTORY", "configs/engines/overheads.json"),
-                            TermsFile(fit.terms)));
-  PrintScoreboard(fit, by_series);
+                            TermsFile(fit)));
+  PrintScoreboard(fit);
   ASSIGN_OR_RETURN(const std::vector<Gain> gains, CalibrationGains(runs));
   PrintGains(gains);
   return absl::OkStatus();
@@ -143,8 +180,7 @@ absl::Status FitFolder(const std::string& folder) {
 }  // namespace blockfit
 
 int main(int argc, char** argv) {
-  const absl::Status status = argc == 2 ? blockfit::FitFolder(argv[1])
-                                        : absl::InvalidArgumentError("usage: fit RUNS_FOLDER");
+  const absl::Status status = blockfit::FitFiles({argv + 1, argv + argc});
   if (!status.ok()) fmt::println(stderr, "fit: {}", status.message());
   return status.ok() ? 0 : 2;
 }

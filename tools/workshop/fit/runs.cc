@@ -1,76 +1,93 @@
 #include "tools/workshop/fit/runs.h"
 
+#include <filesystem>
 #include <string_view>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "planner/hardware/catalogue.h"
-#include "planner/source/source.h"
+#include "planner/engine/engine.h"
+#include "planner/engine/registry.h"
+#include "quant/base/errors.h"
 #include "quant/base/file.h"
 #include "quant/base/json.h"
 #include "quant/base/status_macros.h"
+#include "tools/api/command_line/arguments.h"
+#include "tools/api/command_line/engine_command.h"
+#include "tools/api/environment.h"
+#include "tools/api/option.h"
+#include "tools/api/plan/question.h"
 
 namespace blockfit {
 namespace {
 
-template <typename Number>
-absl::Status ReadIfKnown(const JsonNode& node, std::optional<Number>& value) {
+absl::Status ReadIfKnown(const JsonNode& node, std::optional<double>& value) {
   if (!node.present()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const double number, node.Double());
-  value = static_cast<Number>(number);
+  ASSIGN_OR_RETURN(value, node.Double());
   return absl::OkStatus();
 }
 
-absl::StatusOr<PlanRequest> ReadRequest(const JsonNode& run) {
-  PlanRequest request;
-  ASSIGN_OR_RETURN(request.engine.version, run["engine_version"].Parse(ParseEngineVersion));
-  ASSIGN_OR_RETURN(request.gpu, run["gpu"].Parse([](std::string_view name) {
-    return GpuCatalogue::BuiltIn().Find(name);
-  }));
-  ASSIGN_OR_RETURN(request.gpu.memory_bytes, run["gpu_bytes"].IntOr(request.gpu.memory_bytes));
-  ASSIGN_OR_RETURN(const std::string_view dtype, run["dtype"].StringOr("auto"));
-  request.dtype = ParseDtype(dtype);
-  ASSIGN_OR_RETURN(const std::string_view quant, run["quant"].StringOr("auto"));
-  if (quant != "auto" && quant != "fp8") return run["quant"].Error("only fp8 is read");
-  request.quant = quant == "fp8" ? Quant::kFp8 : Quant::kAuto;
-  if (run["kv_dtype"].present()) {
-    ASSIGN_OR_RETURN(request.kv_dtype, run["kv_dtype"].Parse(ParseKvDtype));
+// A run gives its settings as keys, as the words of its serve line, or both.
+absl::StatusOr<std::vector<std::string>> WordsOf(const JsonNode& run, const std::string& config) {
+  ASSIGN_OR_RETURN(const Engine named, ParseEngine(run["engine"].StringOr("vllm").value_or("")));
+  ASSIGN_OR_RETURN(const std::string version, run["engine_version"].Text());
+  std::vector<std::string> words = absl::StrSplit(EngineOf(named.kind).flags().commands()[0], ' ');
+  words.push_back("--model=" + config);
+  ASSIGN_OR_RETURN(const std::vector<std::string> line, ReadStrings(run["args"]));
+  words.insert(words.end(), line.begin(), line.end());
+  words.push_back(absl::StrCat("--engine=", EngineKindName(named.kind), "@", version));
+  words.emplace_back("--suggest=false");
+  for (const std::string_view key :
+       {"gpu", "gpu_bytes", "tp", "pp", "dtype", "quant", "kv_dtype", "context", "utilization",
+        "max_batched_tokens", "max_seqs", "eager"}) {
+    if (!run[key].present()) continue;
+    ASSIGN_OR_RETURN(const std::string value, run[key].Text());
+    const std::string flag = absl::StrReplaceAll(key, {{"_bytes", "-memory"}, {"_", "-"}});
+    words.push_back(absl::StrCat("--", flag, "=", value));
   }
-  ASSIGN_OR_RETURN(request.eager, run["eager"].BoolOr(false));
-  ASSIGN_OR_RETURN(request.context, run["context"].Int(1));
-  RETURN_IF_ERROR(ReadIfKnown(run["tp"], request.tp));
-  RETURN_IF_ERROR(ReadIfKnown(run["pp"], request.pp));
-  RETURN_IF_ERROR(ReadIfKnown(run["utilization"], request.utilization));
-  RETURN_IF_ERROR(ReadIfKnown(run["max_batched_tokens"], request.max_batched_tokens));
-  RETURN_IF_ERROR(ReadIfKnown(run["max_seqs"], request.max_seqs));
-  return request;
+  return words;
 }
 
-absl::StatusOr<Observed> ReadObserved(const JsonNode& log, int64_t context) {
+absl::StatusOr<PreparedPlan> PlanOfRun(const JsonNode& run, const std::filesystem::path& folder) {
+  static const absl::NoDestructor<Question> kPlan(PlanQuestion());
+  ASSIGN_OR_RETURN(const std::string config, run["config"].Text());
+  const std::filesystem::path model =
+      folder / (absl::StrContains(config, '/') ? ".." : "configs") / config;
+  Environment environment({.hub = false});
+  ASSIGN_OR_RETURN(std::vector<std::string> words, WordsOf(run, model));
+  ASSIGN_OR_RETURN(words, WithoutEngineCommand(kPlan->options(), words, environment));
+  ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments("", "", kPlan->options(), words));
+  return PreparePlan(arguments.values.root(), environment);
+}
+
+absl::StatusOr<Observed> ReadObserved(const JsonNode& log) {
   Observed observed;
-  std::optional<double> tokens;
   RETURN_IF_ERROR(ReadIfKnown(log["weights_gib"], observed.weights));
   RETURN_IF_ERROR(ReadIfKnown(log["kv_gib"], observed.pool));
   RETURN_IF_ERROR(ReadIfKnown(log["activation_gib"], observed.activation));
   RETURN_IF_ERROR(ReadIfKnown(log["non_torch_gib"], observed.runtime));
   RETURN_IF_ERROR(ReadIfKnown(log["cudagraph_gib"], observed.graphs));
   RETURN_IF_ERROR(ReadIfKnown(log["max_concurrency"], observed.concurrency));
-  RETURN_IF_ERROR(ReadIfKnown(log["kv_tokens"], tokens));
-  if (!observed.concurrency && tokens)
-    observed.concurrency = *tokens / static_cast<double>(context);
+  RETURN_IF_ERROR(ReadIfKnown(log["kv_tokens"], observed.tokens));
   return observed;
 }
 
-absl::StatusOr<LoggedRun> ReadRun(const JsonNode& line, const std::string& folder) {
-  ASSIGN_OR_RETURN(const std::string config, line["config"].Text());
-  ASSIGN_OR_RETURN(Model model,
-                   LoadModel(absl::StrCat(folder, "/configs/", config, "/config.json"), {}));
-  LoggedRun run = {.model = std::move(model)};
+// "owner/repository" of an address on GitHub.
+std::string Publisher(std::string_view address) {
+  const std::vector<std::string_view> parts = absl::StrSplit(address, '/');
+  return parts.size() > 4 ? absl::StrCat(parts[3], "/", parts[4]) : std::string(address);
+}
+
+absl::StatusOr<LoggedRun> ReadRun(const JsonNode& line, const std::filesystem::path& folder) {
+  ASSIGN_OR_RETURN(PreparedPlan plan, PlanOfRun(line, folder));
+  LoggedRun run = {.model = std::move(plan.model), .request = std::move(plan.request)};
   ASSIGN_OR_RETURN(run.id, line["id"].Text());
-  ASSIGN_OR_RETURN(run.family, line["family"].Text());
-  ASSIGN_OR_RETURN(run.request, ReadRequest(line));
-  ASSIGN_OR_RETURN(run.observed, ReadObserved(line["observed"], run.request.context.value_or(1)));
+  ASSIGN_OR_RETURN(const std::string address, line["source"].Text());
+  run.source = Publisher(address);
+  ASSIGN_OR_RETURN(run.observed, ReadObserved(line["observed"]));
   if (line["started"].present()) {
     ASSIGN_OR_RETURN(run.started, line["started"].Bool());
   }
@@ -79,15 +96,15 @@ absl::StatusOr<LoggedRun> ReadRun(const JsonNode& line, const std::string& folde
 
 }  // namespace
 
-absl::StatusOr<std::vector<LoggedRun>> ReadRuns(const std::string& folder) {
-  const std::string path = folder + "/runs.jsonl";
+absl::StatusOr<std::vector<LoggedRun>> ReadRuns(const std::string& path) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   std::vector<LoggedRun> runs;
   for (const std::string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
-    ASSIGN_OR_RETURN(const JsonDocument json,
-                     JsonDocument::Parse(line, absl::StrCat(path, ", run ", runs.size() + 1)));
-    ASSIGN_OR_RETURN(LoggedRun run, ReadRun(json.root(), folder));
-    runs.push_back(std::move(run));
+    const std::string name = absl::StrCat(path, ", run ", runs.size() + 1);
+    ASSIGN_OR_RETURN(const JsonDocument json, JsonDocument::Parse(line, name));
+    absl::StatusOr<LoggedRun> run = ReadRun(json.root(), std::filesystem::path(path).parent_path());
+    RETURN_IF_ERROR(WithContext(name, run.status()));
+    runs.push_back(*std::move(run));
   }
   return runs;
 }

@@ -1,5 +1,4 @@
-// Published vLLM start-ups: a folder with runs.jsonl and configs/NAME/config.json
-// (docs/accuracy.md).
+// Published start-ups, one on each line of a file (docs/accuracy.md).
 
 #ifndef BLOCKFIT_TOOLS_WORKSHOP_FIT_RUNS_H_
 #define BLOCKFIT_TOOLS_WORKSHOP_FIT_RUNS_H_
@@ -23,18 +22,19 @@ struct Observed {
   std::optional<double> runtime;
   std::optional<double> graphs;
   std::optional<double> concurrency;
+  std::optional<double> tokens;
 };
 
 struct LoggedRun {
   std::string id;
-  std::string family;  // Runs that are held out together.
+  std::string source;  // Who published it. Runs of one source are left out together.
   Model model;
   PlanRequest request;
   std::optional<bool> started;
   Observed observed;
 };
 
-absl::StatusOr<std::vector<LoggedRun>> ReadRuns(const std::string& folder);
+absl::StatusOr<std::vector<LoggedRun>> ReadRuns(const std::string& path);
 
 }  // namespace blockfit
 

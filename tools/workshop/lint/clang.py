@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -61,7 +62,11 @@ class Clang:
     def flags_of(self, sources: Iterable[str]) -> Flags:
         """All that these sources need, were they one unit."""
         own = (flag for source in sources for flag in own_flags(self.commands[source]))
-        return (*self.flags, *dict.fromkeys(own))
+        # The execution root links only the repositories that the last build used.
+        return (
+            *self.flags,
+            *(re.sub(r"^(-\w+?)(external/)", r"\1../../\2", flag) for flag in dict.fromkeys(own)),
+        )
 
     def precompiled(self, text: str) -> Flags:
         """Flags that include `text` first. It is compiled once, and kept with the lint tools."""

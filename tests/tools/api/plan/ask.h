@@ -9,21 +9,21 @@
 
 #include "absl/strings/str_split.h"
 #include "tests/support/status.h"
+#include "tools/api/command_line/arguments.h"
+#include "tools/api/command_line/engine_command.h"
 #include "tools/api/plan/question.h"
-#include "tools/cli/arguments.h"
-#include "tools/cli/engine_command.h"
 
 namespace blockfit {
 
 inline absl::StatusOr<Answer> AskWords(const std::vector<std::string>& words,
                                        SourcePolicy policy = {.hub = false}) {
   static const auto* const kQuestion = new Question(PlanQuestion());
+  Environment environment(policy);
   ASSIGN_OR_RETURN(const std::vector<std::string> split, SplitQuotedLine(words));
   ASSIGN_OR_RETURN(const std::vector<std::string> flags,
-                   WithoutEngineCommand(kQuestion->options(), split));
+                   WithoutEngineCommand(kQuestion->options(), split, environment));
   ASSIGN_OR_RETURN(const Arguments arguments,
                    ParseArguments("plan", "", kQuestion->options(), flags));
-  Environment environment(policy);
   return kQuestion->Ask(arguments.values.root(), environment);
 }
 

@@ -19,13 +19,14 @@ std::vector<LoggedRun> RunsWithSampler(double sampler_bytes) {
   for (const char* preset : {"llama-3.1-8b", "qwen3-8b", "gemma-2-9b"}) {
     for (const int64_t sequences : {1024, 2048}) {
       LoggedRun run = {.id = preset,
-                       .family = preset,
+                       .source = preset,
                        .model = PresetModel(preset),
                        .request = {.engine = ParseEngine("vllm@0.19").value(),
                                    .gpu = CatalogueGpu("h100"),
                                    .max_seqs = sequences}};
       const PlanResult plan = PlanWithTerms(run.model, run.request, truth).value();
       run.observed.pool = static_cast<double>(plan.ranks[0].cache_bytes) / kGiB;
+      run.observed.tokens = plan.max_concurrency * static_cast<double>(plan.settings.context);
       runs.push_back(run);
     }
   }
@@ -53,10 +54,13 @@ TEST(GainsTest, AProfileCarriesAFixedOverheadToAModelsOtherRuns) {
   }
 }
 
-TEST(FitTest, AFamilyIsJudgedByTermsThatNeverSawIt) {
+TEST(FitTest, ASourceIsJudgedByTermsThatNeverSawIt) {
   std::vector<LoggedRun> runs = RunsWithSampler(23);
   for (LoggedRun& run : runs) {
-    if (run.family == "gemma-2-9b") run.observed.pool = run.observed.pool.value_or(0) - 1;
+    if (run.source != "gemma-2-9b") continue;
+    const double pool = run.observed.pool.value_or(0);
+    run.observed.pool = pool - 1;
+    run.observed.tokens = run.observed.tokens.value_or(0) * (pool - 1) / pool;
   }
   ASSERT_OK_AND_ASSIGN(const Fit fit, FitAndValidate(runs));
   EXPECT_NEAR(fit.held_out.back().overhead_gib, 1, 0.02);

@@ -1,5 +1,5 @@
-#ifndef BLOCKFIT_TOOLS_CLI_ARGUMENTS_H_
-#define BLOCKFIT_TOOLS_CLI_ARGUMENTS_H_
+#ifndef BLOCKFIT_TOOLS_API_COMMAND_LINE_ARGUMENTS_H_
+#define BLOCKFIT_TOOLS_API_COMMAND_LINE_ARGUMENTS_H_
 
 #include <span>
 #include <string>
@@ -30,4 +30,4 @@ absl::StatusOr<Arguments> ParseArguments(std::string_view command, std::string_v
 
 }  // namespace blockfit
 
-#endif  // BLOCKFIT_TOOLS_CLI_ARGUMENTS_H_
+#endif  // BLOCKFIT_TOOLS_API_COMMAND_LINE_ARGUMENTS_H_
