@@ -27,7 +27,8 @@ namespace {
 // Buffers that some versions of transformers save, and that a loader can recompute.
 constexpr auto kDerivedEndings = std::to_array<std::string_view>(
     {".inv_freq", ".position_ids", ".attn.bias", ".attention.bias", ".masked_bias", ".causal_mask",
-     ".attn.embed_positions", ".slope_rate", ".query_decay", ".key_decay", ".diagonal_decay"});
+     ".attn.embed_positions", ".slope_rate", ".query_decay", ".key_decay", ".diagonal_decay",
+     "coder.version"});
 
 // What a quantized weight's tensors have in common: "q_proj" for "q_proj.qweight" and for
 // "q_proj.weight.absmax", and "experts.down_proj" for "experts.down_proj_blocks".

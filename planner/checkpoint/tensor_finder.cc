@@ -16,7 +16,8 @@ namespace {
 // transformers' `base_model_prefix` values, and the attribute that holds a text model.
 bool IsWrapper(std::string_view part) {
   return part == "model" || part == "transformer" || part == "language_model" ||
-         part == "backbone" || part == "gpt_neox" || part == "bert" || part == "roberta";
+         part == "backbone" || part == "gpt_neox" || part.ends_with("bert") || part == "roberta" ||
+         part == "mpnet" || part == "electra" || part == "new";
 }
 
 // One projection of "experts.gate_up_proj" or "experts.down_proj", stored an expert at a time.
@@ -71,6 +72,11 @@ TensorFinder::TensorFinder(const Checkpoint& checkpoint) {
 const StoredTensor* TensorFinder::Find(std::string_view name) const {
   const auto found = by_bare_name_.find(BareName(name));
   if (found != by_bare_name_.end()) return found->second;
+  // The first BERT checkpoints have TensorFlow's names for a norm's two tensors.
+  if (name.ends_with("LayerNorm.weight") || name.ends_with("LayerNorm.bias")) {
+    return Find(
+        absl::StrReplaceAll(name, {{"Norm.weight", "Norm.gamma"}, {"Norm.bias", "Norm.beta"}}));
+  }
   // transformers 5 saves CLIP and SigLIP towers without this wrapper.
   constexpr std::string_view kTowerWrapper = ".vision_model.";
   if (!absl::StrContains(name, kTowerWrapper)) return nullptr;

@@ -3,11 +3,23 @@
 #ifndef BLOCKFIT_PLANNER_RECIPE_CONFIG_SECTION_H_
 #define BLOCKFIT_PLANNER_RECIPE_CONFIG_SECTION_H_
 
+#include <cstddef>
 #include <string_view>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "quant/base/json.h"
 
 namespace blockfit::recipe {
+
+// Follows a path such as "attn_config.kv_n_heads" or "factors.0". An empty one leads to `node`.
+inline JsonNode AtPath(JsonNode node, std::string_view path) {
+  for (const std::string_view step : absl::StrSplit(path, '.', absl::SkipEmpty())) {
+    size_t index = 0;
+    node = node.is_array() && absl::SimpleAtoi(step, &index) ? node[index] : node[step];
+  }
+  return node;
+}
 
 struct ConfigSection {
   JsonNode keys;

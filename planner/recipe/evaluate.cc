@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <iterator>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "planner/recipe/formula.h"
@@ -20,6 +22,15 @@ namespace {
 
 // Of terms within terms, through any number of named formulas.
 constexpr int kMaxTermDepth = 256;
+constexpr int64_t kDivisionsPerStep = 16;
+
+Checked Power(int64_t base, int64_t exponent) {
+  // Only a trivial base could take a larger exponent.
+  if (exponent < 0 || exponent > 62) return Checked(base) / 0;
+  Checked power = 1;
+  for (int64_t i = 0; i < exponent; ++i) power *= base;
+  return power;
+}
 
 // Division by zero counts as overflow.
 Checked Operate(Operator op, int64_t a, int64_t b) {
@@ -36,6 +47,7 @@ Checked Operate(Operator op, int64_t a, int64_t b) {
     case Operator::kMultiply: return Checked(a) * b;
     case Operator::kDivide: return Checked(a) / b;
     case Operator::kRemainder: return Checked(a) - (Checked(a) / b * b);
+    case Operator::kPower: return Power(a, b);
     case Operator::kMin: return std::min(a, b);
     default: return std::max(a, b);
   }
@@ -93,11 +105,15 @@ bool Scope::Enter() {
   return false;
 }
 
-// The left side of "or", which may be a setting that is not set.
+// The left side of "or", which may be a setting that is not set, or an item that is null.
 int64_t Scope::ValueOrZero(const Term& term) {
   if (term.op == Operator::kOr) {
     const int64_t first = ValueOrZero(term.operands[0]);
     return first != 0 ? first : ValueOrZero(term.operands[1]);
+  }
+  if (term.op == Operator::kItem &&
+      Find(term.text)[static_cast<size_t>(Value(term.operands[0]))].is_null()) {
+    return 0;
   }
   if (term.op != Operator::kName || FindLocal(term.text) != nullptr) return Value(term);
   return OptionalSize(term.text).value_or(0);
@@ -135,6 +151,10 @@ int64_t Scope::Compute(const Term& term) {
       return Count(term.text);
     case Operator::kScale:
       return Scale(term);
+    case Operator::kPosition:
+      return Position(term);
+    case Operator::kSumOfPrimes:
+      return SumOfPrimes(term);
     case Operator::kIf:
       return Value(term.operands[Truth(term.operands[1]) ? 0 : 2]);
     case Operator::kOr: {
@@ -182,6 +202,31 @@ int64_t Scope::Scale(const Term& term) {
   }
   Reject(term.text, absl::StrCat("it must leave a size from 1 to ", kMaxDimension));
   return 1;
+}
+
+// Counts from 1, among the distinct items in rising order. It is 0 for a number that is not listed.
+int64_t Scope::Position(const Term& term) {
+  const std::vector<int64_t> listed = Numbers(Find(term.text));
+  const std::set<int64_t> distinct(listed.begin(), listed.end());
+  const auto found = distinct.find(Value(term.operands[0]));
+  return found == distinct.end() ? 0 : std::distance(distinct.begin(), found) + 1;
+}
+
+// Hashed n-gram tables take successive primes as their lengths.
+int64_t Scope::SumOfPrimes(const Term& term) {
+  int64_t candidate = std::max<int64_t>(Value(term.operands[0]), 2);
+  int64_t wanted = Value(term.operands[1]);
+  if (candidate > kMaxDimension) reading_.Overflow(config_.keys);
+  int64_t sum = 0;
+  for (; wanted > 0 && reading_.ok(); ++candidate) {
+    int64_t divisor = 2;
+    while (divisor * divisor <= candidate && candidate % divisor != 0) ++divisor;
+    reading_.Spend(1 + divisor / kDivisionsPerStep, formula_->source);
+    if (divisor * divisor <= candidate) continue;
+    sum += candidate;
+    --wanted;
+  }
+  return sum;
 }
 
 }  // namespace blockfit::recipe

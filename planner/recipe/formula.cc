@@ -49,10 +49,11 @@ struct Function {
 };
 
 constexpr Function kFunctions[] = {
-    {"len", Operator::kLength, true, 1},   {"is_list", Operator::kIsList, true, 1},
-    {"is_set", Operator::kIsSet, true, 1}, {"count", Operator::kCount, true, 1},
-    {"scale", Operator::kScale, true, 2},  {"min", Operator::kMin, false, 2},
-    {"max", Operator::kMax, false, 2},
+    {"len", Operator::kLength, true, 1},        {"is_list", Operator::kIsList, true, 1},
+    {"is_set", Operator::kIsSet, true, 1},      {"count", Operator::kCount, true, 1},
+    {"scale", Operator::kScale, true, 2},       {"min", Operator::kMin, false, 2},
+    {"max", Operator::kMax, false, 2},          {"pow", Operator::kPower, false, 2},
+    {"position", Operator::kPosition, true, 2}, {"sum_of_primes", Operator::kSumOfPrimes, false, 2},
 };
 
 bool IsWordLetter(unsigned char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.'; }

@@ -16,10 +16,10 @@ namespace blockfit::recipe {
 enum class Operator : uint8_t {
   kNumber, kText,
   // These read the setting that the term's `text` names. kName tries the local names first.
-  kName, kSetting, kItem, kLength, kIsList, kIsSet, kCount, kScale,
+  kName, kSetting, kItem, kLength, kIsList, kIsSet, kCount, kScale, kPosition,
   kIf, kOr, kAnd, kNot,
   kEqual, kUnequal, kLess, kAtMost, kGreater, kAtLeast,
-  kAdd, kSubtract, kMultiply, kDivide, kRemainder, kMin, kMax,
+  kAdd, kSubtract, kMultiply, kDivide, kRemainder, kMin, kMax, kPower, kSumOfPrimes,
 };
 // clang-format on
 

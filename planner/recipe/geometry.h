@@ -1,4 +1,4 @@
-// The words with which a recipe's "cache", "state" and "widths" describe a block.
+// The words with which a recipe's "cache", "cross_cache", "state" and "widths" describe a block.
 
 #ifndef BLOCKFIT_PLANNER_RECIPE_GEOMETRY_H_
 #define BLOCKFIT_PLANNER_RECIPE_GEOMETRY_H_
@@ -19,6 +19,15 @@ inline constexpr Named<int64_t AttentionGeometry::*> kCacheFields[] = {
     {"rope_width", &AttentionGeometry::rope_width},
     {"indexer_width", &AttentionGeometry::indexer_width},
     {"compression", &AttentionGeometry::compression},
+    {"caches", &AttentionGeometry::caches},
+};
+
+inline constexpr Named<int64_t AttentionGeometry::*> kCrossCacheFields[] = {
+    {"query_heads", &AttentionGeometry::query_heads},
+    {"kv_heads", &AttentionGeometry::kv_heads},
+    {"key_width", &AttentionGeometry::key_width},
+    {"value_width", &AttentionGeometry::value_width},
+    {"encoder_tokens", &AttentionGeometry::window},
 };
 
 inline constexpr Named<int64_t RecurrentGeometry::*> kStateFields[] = {

@@ -33,12 +33,12 @@ using Keys = std::initializer_list<std::string_view>;
 // The keys that each kind of object may have.
 constexpr Keys kSectionKeys = {"note", "defaults", "keys", "fixed", "sizes"};
 constexpr Keys kLayerKeys = {"choices", "nullable", "per_layer", "schedule", "norms",
-                             "tensors", "names",    "parts",     "extend"};
-constexpr Keys kFamilyKeys = {"version", "model_type", "parent", "cases",
-                              "text",    "towers",     "traits", "loader"};
-constexpr Keys kTowerKeys = {"version",     "about",  "parent",   "parents",
-                             "cases",       "kind",   "optional", "requires",
-                             "when_absent", "prefix", "encoder",  "projector"};
+                             "tensors", "names",    "parts",     "extend",   "caveat"};
+constexpr Keys kFamilyKeys = {"version", "model_type", "parent", "cases", "text",
+                              "towers",  "traits",     "loader", "heads"};
+constexpr Keys kTowerKeys = {"version", "about",     "parent",   "parents",     "cases",
+                             "kind",    "optional",  "requires", "when_absent", "prefix",
+                             "encoder", "projector", "section"};
 constexpr Keys kModuleKeys = {"note", "let", "role"};
 constexpr Keys kModuleOptions = {"if", "copies", "transposed"};
 
@@ -51,8 +51,8 @@ struct ModuleSyntax {
 };
 
 constexpr ModuleSyntax kModuleSyntaxes[] = {
-    {"modules", ModuleKind::kGroup, {"repeat", "index"}, {"in"}},
-    {"use", ModuleKind::kGroup, {"repeat", "index"}, {"in"}},
+    {"modules", ModuleKind::kGroup, {"repeat", "index"}, {"in", "each"}},
+    {"use", ModuleKind::kGroup, {"repeat", "index"}, {"in", "each"}},
     {"linear", ModuleKind::kTensor, {"bias", "groups", "grouped"}, {"shape", "split"}},
     {"stacked", ModuleKind::kTensor, {"bias"}, {"shape", "split", "fused"}},
     {"norm", ModuleKind::kTensor, {"bias", "groups", "grouped"}, {"shape", "split"}},
@@ -63,7 +63,8 @@ constexpr ModuleSyntax kModuleSyntaxes[] = {
     {"mlp", ModuleKind::kMlp, {"inputs", "inner", "outputs", "bias"}, {}},
     {"drop", ModuleKind::kDrop, {}, {}},
     {"require", ModuleKind::kRequire, {"require"}, {"blame", "else"}},
-    {"cache", ModuleKind::kCache, {"shared"}, {}},
+    {"cache", ModuleKind::kCache, {"shared", "plain_indexer"}, {}},
+    {"cross_cache", ModuleKind::kCrossCache, {}, {}},
     {"state", ModuleKind::kState, {}, {"kind"}},
     {"widths", ModuleKind::kWidths, {}, {}},
 };
@@ -267,6 +268,10 @@ class RecipeReader : public FirstError {
         module.names = ReadNames(module.source["in"]);
         if (key == "use") module.part = ReadName(subject);
         if (key == "modules") ReadModules(subject, module);
+        if (const JsonNode counter = module.source["each"]; counter.present()) {
+          module.counter = recipe_.locals.emplace_back(ReadName(counter));
+          if (module.Option("repeat") == nullptr) Fail(counter.Error("this needs \"repeat\""));
+        }
         break;
       case ModuleKind::kTensor:
         ReadTensor(key, module);
@@ -292,6 +297,9 @@ class RecipeReader : public FirstError {
         break;
       case ModuleKind::kCache:
         ReadGeometry(subject, NamesIn(kCacheFields), module);
+        break;
+      case ModuleKind::kCrossCache:
+        ReadGeometry(subject, NamesIn(kCrossCacheFields), module);
         break;
       case ModuleKind::kState:
         ReadGeometry(subject, NamesIn(kStateFields), module);

@@ -29,8 +29,9 @@ enum class ModuleKind : uint8_t {
   kMlp,        // Likewise for an MLP.
   kDrop,
   kRequire,
-  // These three describe a block to the planner, in `geometry`.
+  // These four describe a block to the planner, in `geometry`.
   kCache,
+  kCrossCache,
   kState,
   kWidths,
 };
@@ -47,6 +48,7 @@ struct Module {
 
   std::vector<Module> modules;
   std::string_view part;
+  std::string_view counter;  // If its copies differ, the local name that numbers them.
 
   TensorSpec tensor;  // What no formula decides of the tensor. Its name is the ending, if any.
   std::optional<std::vector<Formula>> shape;

@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "planner/recipe/config_section.h"
 #include "planner/recipe/first_error.h"
@@ -132,16 +134,13 @@ const Local* Scope::FindLocal(std::string_view name) const {
 }
 
 JsonNode Scope::AtKey(std::string_view key) const {
-  if (overrides_.present() && overrides_[key].present()) return overrides_[key];
-  const bool at_top = absl::ConsumePrefix(&key, "top.");
-  size_t dot = key.find('.');
-  JsonNode node = at_top ? config_.top[key.substr(0, dot)] : config_[key.substr(0, dot)];
-  while (dot != std::string_view::npos) {
-    key.remove_prefix(dot + 1);
-    dot = key.find('.');
-    node = node[key.substr(0, dot)];
+  if (absl::ConsumePrefix(&key, "top.")) return AtPath(config_.top, key);
+  if (overrides_.present()) {
+    if (JsonNode value = AtPath(overrides_, key); value.present()) return value;
   }
-  return node;
+  const size_t dot = key.find('.');
+  if (dot == std::string_view::npos) return config_[key];
+  return AtPath(config_[key.substr(0, dot)], key.substr(dot));
 }
 
 // The first key with a value or, failing that, one that is null or the last that is absent.
@@ -269,6 +268,25 @@ std::string_view Scope::Text(std::string_view name) {
   }
   reading_.Fail(value.Locate(UnknownNameError(name, text, *binding.choices)));
   return text;
+}
+
+std::vector<int64_t> Scope::Numbers(const JsonNode& list) {
+  std::vector<int64_t> numbers;
+  if (list.is_string()) {
+    for (const std::string_view item :
+         absl::StrSplit(*list.String(), ',', absl::SkipWhitespace())) {
+      int32_t number = 0;
+      if (!reading_.Spend(1, list)) break;
+      if (!absl::SimpleAtoi(item, &number)) reading_.Fail(list.Error("expected a list of numbers"));
+      numbers.push_back(number);
+    }
+    return numbers;
+  }
+  for (const JsonNode& item : reading_.Items(list)) {
+    if (!reading_.Spend(1, list)) break;
+    numbers.push_back(reading_.Take(item.Int(-kMaxDimension, kMaxDimension)));
+  }
+  return numbers;
 }
 
 void Scope::Reject(std::string_view name, std::string_view problem) {

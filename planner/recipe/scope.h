@@ -73,6 +73,9 @@ class Scope {
   // Of a setting with "choices", the one that it names, or the first if it is not set.
   std::string_view Text(std::string_view name);
 
+  // The items of a list, which a config may also spell as "3,4,5". None if it is not present.
+  std::vector<int64_t> Numbers(const JsonNode& list);
+
   int64_t Evaluate(const Formula& formula);
   bool Holds(const Formula& formula);
   // Adds a local name, with the formula's value.
@@ -121,6 +124,8 @@ class Scope {
   int64_t Arithmetic(const Term& term);
   int64_t Item(const Term& term);
   int64_t Scale(const Term& term);
+  int64_t Position(const Term& term);
+  int64_t SumOfPrimes(const Term& term);
   bool Truth(const Term& term);
 
   ConfigSection config_;

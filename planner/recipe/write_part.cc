@@ -119,10 +119,15 @@ class PartWriter {
     locals.resize(outer_locals);
   }
 
-  void Dispatch(const Module& module, const Place& place, Extensions extensions) {
+  void Dispatch(const Module& module, Place place, Extensions extensions) {
     switch (module.kind) {
       case ModuleKind::kGroup:
-        AddGroup(module, place, extensions);
+        if (module.counter.empty()) {
+          const std::string number = NumberOf(module, place);
+          AddGroup(module, number, place, extensions);
+        } else {
+          AddEachCopy(module, place, extensions);
+        }
         break;
       case ModuleKind::kTensor:
         AddTensors(module, place);
@@ -143,6 +148,13 @@ class PartWriter {
         if (!block_.attention) block_.attention.emplace();
         Describe(module, kCacheFields, *block_.attention);
         block_.attention->shares_kv = Holds(module, "shared", block_.attention->shares_kv);
+        block_.attention->plain_indexer =
+            Holds(module, "plain_indexer", block_.attention->plain_indexer);
+        break;
+      case ModuleKind::kCrossCache:
+        if (!block_.cross_attention)
+          block_.cross_attention = AttentionGeometry{.span = AttentionSpan::kCross};
+        Describe(module, kCrossCacheFields, *block_.cross_attention);
         break;
       case ModuleKind::kState:
         if (!block_.recurrent) block_.recurrent.emplace();
@@ -157,7 +169,17 @@ class PartWriter {
     }
   }
 
-  void AddGroup(const Module& module, Place place, Extensions extensions) {
+  // Copies that differ are written one by one.
+  void AddEachCopy(const Module& group, const Place& place, Extensions extensions) {
+    const int64_t copies = Value(group, "repeat", 0);
+    for (int64_t i = 0; i < copies && reading_.Spend(1, group.source); ++i) {
+      scope_.locals().push_back({group.counter, i});
+      AddGroup(group, absl::StrCat(Value(group, "index", i), "."), place, extensions);
+      scope_.locals().pop_back();
+    }
+  }
+
+  void AddGroup(const Module& module, std::string_view number, Place place, Extensions extensions) {
     const auto add_members = [&] {
       for (const Module& member : module.modules) Run(member, place);
       if (!module.part.empty() && !Use(module.part, place)) {
@@ -165,7 +187,6 @@ class PartWriter {
       }
       Extend(extensions, place);
     };
-    const std::string number = NumberOf(module, place);
     if (place.copies < 1) return;
     if (module.names.empty()) add_members();
     const std::string_view outer = place.prefix;

@@ -67,6 +67,9 @@ absl::StatusOr<std::optional<NamedText>> ReadText(const Folder& folder, std::str
 
 absl::Status AddConfigs(TextReader read, ModelFiles& files) {
   ASSIGN_OR_RETURN(files.config, read(kConfigName));
+  if (!files.config) {
+    ASSIGN_OR_RETURN(files.config, read("params.json"));  // Mistral's own format.
+  }
   for (const std::string_view file : kQuantConfigNames) {
     if (!files.config || files.quant_config) break;
     ASSIGN_OR_RETURN(files.quant_config, read(file));

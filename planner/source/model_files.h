@@ -26,7 +26,8 @@ using TextReader = absl::FunctionRef<absl::StatusOr<std::optional<NamedText>>(st
 
 absl::StatusOr<std::optional<NamedText>> ReadText(const Folder& folder, std::string_view file);
 
-// Adds config.json, if there is one, and the file beside it that describes its quantization.
+// Adds config.json or params.json, if there is one, and the file beside it that describes its
+// quantization.
 absl::Status AddConfigs(TextReader read, ModelFiles& files);
 
 // Adds the headers of the checkpoint that `file` stands for.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <iterator>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "planner/inventory/inventory.h"
 #include "planner/recipe/recipe.h"
 #include "planner/recipe/scope.h"
@@ -48,31 +50,47 @@ struct LayerChoice {
 };
 
 // The values of the family's "per_layer" formulas. Each may read those before it.
-std::vector<Local> ReadPerLayer(int64_t layer, Scope& model) {
+std::vector<Local> ReadPerLayer(std::initializer_list<Local> facts, Scope& model) {
   std::vector<Local>& locals = model.locals();
   const auto outer = std::ssize(locals);
-  locals.push_back({"layer", layer});
+  locals.insert(locals.end(), facts);
   for (const recipe::Section* section : model.sections()) {
     for (const auto& [name, formula] : section->per_layer) {
       if (model.reading().ok()) model.Bind(name, formula);
     }
   }
-  std::vector<Local> values(locals.begin() + outer + 1, locals.end());
+  std::vector<Local> values(locals.begin() + outer + std::ssize(facts), locals.end());
   locals.resize(outer);
   return values;
+}
+
+// A list with an object for each layer, whose keys take the place of the config's.
+void ReadLayerConfigs(Scope& model, std::vector<LayerChoice>& choices) {
+  const JsonNode list = model.Find("layer_configs");
+  if (!list.present()) return;
+  if (!list.is_array() || list.size() != choices.size()) {
+    model.Reject("layer_configs",
+                 absl::StrCat("expected an item for each of ", choices.size(), " layers"));
+    return;
+  }
+  for (size_t i = 0; i < choices.size(); ++i) choices[i].overrides = list[i];
 }
 
 // transformers' `per_layer_config`: {"5": {"head_dim": 512}}.
 void ReadOverrides(Scope& model, std::vector<LayerChoice>& choices) {
   recipe::Reading& reading = model.reading();
-  const bool modelled = model.Find("per_layer_config").present();
+  const std::vector<JsonNode> modelled = reading.Items(
+      model.Find("per_layer_config").present() ? model.Find("per_layer_keys") : JsonNode());
   for (const auto& [number, keys] : reading.Members(model.config()["per_layer_config"])) {
     size_t index = 0;
     if (!absl::SimpleAtoi(number, &index) || index >= choices.size()) {
       reading.Fail(keys.Error("there is no such layer"));
     }
     for (const auto& [key, value] : reading.Members(keys)) {
-      if (modelled && (key == "head_dim" || key == "num_key_value_heads")) continue;
+      const auto is_key = [&key](const JsonNode& name) {
+        return name.String().value_or("") == key;
+      };
+      if (std::ranges::any_of(modelled, is_key)) continue;
       reading.Fail(value.Error("blockfit does not model this key for single layers",
                                absl::StatusCode::kUnimplemented));
       break;
@@ -89,12 +107,23 @@ std::vector<LayerChoice> ReadChoices(Scope& model) {
   const int64_t owners = std::ssize(schedule) - model.Count("num_kv_shared_layers");
   std::vector<LayerChoice> choices;
   choices.reserve(schedule.size());
+  absl::flat_hash_map<LayerType, int64_t> in_all;
+  absl::flat_hash_map<LayerType, int64_t> so_far;
+  for (const ScheduledLayer& layer : schedule) ++in_all[layer.type];
   for (int64_t i = 0; i < std::ssize(schedule); ++i) {
+    const LayerType type = schedule[i].type;
+    std::vector<Local> per_layer =
+        ReadPerLayer({{"layer", i},
+                      {.name = "layer_type", .text = NameOf(kLayerTypes, type)},
+                      {"index_in_type", so_far[type]++},
+                      {"layers_of_type", in_all[type]}},
+                     model);
     choices.push_back({.scheduled = schedule[i],
                        .shares_kv = owners > 0 && i >= owners,
                        .evicts = owners > 0,
-                       .per_layer = ReadPerLayer(i, model)});
+                       .per_layer = std::move(per_layer)});
   }
+  ReadLayerConfigs(model, choices);
   ReadOverrides(model, choices);
   return choices;
 }
@@ -121,12 +150,15 @@ void ReadSpan(LayerType type, Scope& layer, AttentionGeometry& attention) {
 }
 
 // What the planner relies on, and a user's own parts could get wrong.
+bool IsCoherent(const std::optional<AttentionGeometry>& cache) {
+  return !cache ||
+         (cache->kv_heads >= 1 && cache->query_heads >= cache->kv_heads && cache->key_width >= 1 &&
+          cache->caches >= 1 && cache->latent_width + cache->rope_width <= cache->key_width);
+}
+
 bool IsCoherent(const BlockInventory& block) {
-  const AttentionGeometry cache =
-      block.attention.value_or(AttentionGeometry{.query_heads = 1, .kv_heads = 1, .key_width = 1});
   const RecurrentGeometry state = block.recurrent.value_or(RecurrentGeometry());
-  return cache.kv_heads >= 1 && cache.query_heads >= cache.kv_heads && cache.key_width >= 1 &&
-         cache.latent_width + cache.rope_width <= cache.key_width &&
+  return IsCoherent(block.attention) && IsCoherent(block.cross_attention) &&
          state.grouped_channels <= (state.groups > 0 ? state.conv_channels : 0) &&
          block.feed_forward.experts <= kMaxExperts &&
          block.feed_forward.experts_per_token <= block.feed_forward.experts;

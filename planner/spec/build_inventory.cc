@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -35,11 +36,14 @@ Checked CountElements(const std::vector<TensorSpec>& tensors) {
 // With its recurrent state and one token's cache, which no weight bounds in a user's own parts.
 Checked CountElements(const BlockInventory& block) {
   const AttentionGeometry cache = block.attention.value_or(AttentionGeometry());
+  const AttentionGeometry cross = block.cross_attention.value_or(AttentionGeometry());
   const RecurrentGeometry state = block.recurrent.value_or(RecurrentGeometry());
   return CountElements(block.tensors) +
          Checked(state.heads) * state.head_width * state.state_width +
          Checked(state.conv_channels) * state.conv_kernel +
-         Checked(cache.query_heads) * (cache.key_width + cache.value_width + cache.indexer_width);
+         Checked(cache.query_heads) * (cache.key_width + cache.value_width + cache.indexer_width) *
+             cache.caches +
+         Checked(cross.query_heads) * (cross.key_width + cross.value_width) * (cross.window + 1);
 }
 
 // Whether sums over the inventory are safe in 64 bits, in bytes as well as in elements.
@@ -72,12 +76,14 @@ void NoteAssumptions(const recipe::Reading& reading, Inventory& inventory) {
 
 absl::StatusOr<Inventory> BuildInventory(const JsonNode& config, const FamilyCatalog& families) {
   if (!config.is_object()) return config.Error("a model's config is a JSON object");
-  ASSIGN_OR_RETURN(const Family family, families.Find(config["model_type"]));
-  Inventory inventory = {.model_type = std::string(*config["model_type"].String())};
+  ASSIGN_OR_RETURN(const Family family, families.FindFor(config));
+  ASSIGN_OR_RETURN(const std::string_view model_type,
+                   config["model_type"].StringOr(*family.Inherited("model_type").String()));
+  Inventory inventory = {.model_type = std::string(model_type)};
   RETURN_IF_ERROR(family.ReadTraits(inventory));
   recipe::Reading reading;
   AddTextModel(config, family, families, reading, inventory);
-  AddTowers(family.Inherited("towers"), config, reading, inventory);
+  AddTowers(family, config, reading, inventory);
   if (reading.ok() && !IsCountable(inventory)) reading.Overflow(config);
   RETURN_IF_ERROR(reading.status());
   NoteAssumptions(reading, inventory);

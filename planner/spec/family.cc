@@ -29,6 +29,8 @@ using recipe::RecipeKind;
 
 // The ancestor of every text family. It is no model type, since it has no dimensions.
 constexpr std::string_view kRootFamily = "decoder";
+// Reads Mistral's params.json, which names neither a type nor a class.
+constexpr std::string_view kMistralParams = "mistral_params";
 
 // It has no recipes if there is no such family. A built-in family's ancestors are always built in,
 // whatever a user has replaced.
@@ -90,11 +92,28 @@ absl::Status FamilyCatalog::Add(const JsonDocument& file) {
   return absl::OkStatus();
 }
 
+const Family* FamilyCatalog::FindAdded(std::string_view name) const {
+  for (const Added& added : std::views::reverse(added_)) {
+    if (added.model_type == name) return &added.family;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<Family> FamilyCatalog::FindFor(const JsonNode& config) const {
+  const JsonNode type = config["model_type"];
+  const std::string_view class_name = config["architectures"][size_t{0}].String().value_or("");
+  const std::string_view type_name = type.String().value_or("");
+  for (const std::string_view name : {class_name, type_name}) {
+    if (const Family* added = FindAdded(name); added != nullptr && !name.empty()) return *added;
+  }
+  const bool native = !type.present() && config["dim"].present() && config["n_layers"].present();
+  absl::StatusOr<Family> family = LoadBuiltIn(native ? kMistralParams : class_name);
+  return family.ok() && family->recipes.empty() ? Find(type) : family;
+}
+
 absl::StatusOr<Family> FamilyCatalog::Find(const JsonNode& model_type) const {
   ASSIGN_OR_RETURN(const std::string_view name, model_type.String());
-  for (const Added& added : std::views::reverse(added_)) {
-    if (added.model_type == name) return added.family;
-  }
+  if (const Family* added = FindAdded(name)) return *added;
   ASSIGN_OR_RETURN(Family family, LoadBuiltIn(name));
   if (!family.recipes.empty() && name != kRootFamily) return family;
   const std::optional<std::string_view> nearest = NearestName(name, ModelTypes());

@@ -37,6 +37,10 @@ class FamilyCatalog {
   // The family that a config's `model_type` names; NotFound if there is none.
   absl::StatusOr<Family> Find(const JsonNode& model_type) const;
 
+  // The family that reads a config. One that is named after the config's class comes before a
+  // built-in one of its model type, since draft heads and some others borrow a type.
+  absl::StatusOr<Family> FindFor(const JsonNode& config) const;
+
   // Sorted.
   std::vector<std::string_view> ModelTypes() const;
 
@@ -45,6 +49,9 @@ class FamilyCatalog {
     std::string model_type;
     Family family;
   };
+
+  // Null if the user has added no such family.
+  const Family* FindAdded(std::string_view name) const;
 
   std::vector<Added> added_;
 };

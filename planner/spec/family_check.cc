@@ -15,6 +15,7 @@
 #include "planner/inventory/traits.h"
 #include "planner/recipe/first_error.h"
 #include "planner/recipe/recipe.h"
+#include "planner/spec/heads.h"
 #include "planner/spec/layer_types.h"
 #include "quant/base/embedded_file.h"
 #include "quant/base/json.h"
@@ -38,11 +39,11 @@ constexpr std::string_view kModelSettings[] = {
     "original_max_position_embeddings", "context_is_scaled", "rotary", "rope_parameters",
     "partial_rotary_factor", "rotary_dim", "local_rotary", "num_kv_shared_layers", "sliding_window",
     "use_sliding_window", "attention_chunk_size", "state_dtype", "num_nextn_predict_layers",
-    "prediction_layout"};
+    "prediction_layout", "per_layer_keys", "layer_configs", "num_labels"};
 // The local names that it binds.
 constexpr std::string_view kFacts[] = {
     "width", "layers", "layer", "layer_type", "mlp_type", "indexer_type", "shares_kv", "labels",
-    "predicts_tokens", "head_bias"};
+    "predicts_tokens", "head_bias", "head_class", "index_in_type", "layers_of_type"};
 // clang-format on
 
 class FamilyChecker : public recipe::FirstError {
@@ -59,7 +60,8 @@ class FamilyChecker : public recipe::FirstError {
     read_.insert(std::begin(kModelSettings), std::end(kModelSettings));
     bound_.insert(read_.begin(), read_.end());
     for (const recipe::RecipePtr& ancestor : family.recipes) Learn(*ancestor);
-    for (const auto* root : {"block", "before_blocks", "after_blocks", "prediction"}) Use(root, "");
+    for (const auto* root : {"block", "before_blocks", "after_blocks", "prediction", "encoder"})
+      Use(root, "");
     while (!pending_.empty()) {
       const auto [module, slot] = pending_.back();
       pending_.pop_back();
@@ -72,6 +74,7 @@ class FamilyChecker : public recipe::FirstError {
     CheckKeys(root["text"], {"family", "any_family", "may_be_flat", "when_absent"});
     CheckKeys(root["traits"], {std::begin(kTraits), std::end(kTraits)});
     CheckLoader(root["loader"]);
+    for (const auto& [ending, kind] : Members(root["heads"])) Choose(kind, "head", kHeadKinds);
     for (const Section* section : SectionsOf(last_)) CheckSection(*section);
     CheckKnown("setting", last_.definitions, read_);
     CheckKnown("setting", last_.uses, bound_);
@@ -172,7 +175,7 @@ class FamilyChecker : public recipe::FirstError {
     for (const auto& [schedule, rules] : section.schedules) {
       for (const JsonNode& rule : Items(rules)) {
         if (rule["list"].present()) {
-          CheckKeys(rule, {"if", "list", "labels", "may_be_longer"});
+          CheckKeys(rule, {"if", "list", "labels", "may_be_longer", "repeats"});
         } else if (rule["at"].present()) {
           CheckKeys(rule, {"if", "type", "at", "first_index"});
         } else {

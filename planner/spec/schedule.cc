@@ -114,13 +114,15 @@ class RuleRunner {
     const std::vector<std::string> labels = ReadLabels(list, scope_);
     const bool loose = reading_.Take(rule["may_be_longer"].BoolOr(false));
     if (labels.empty() && loose) return;
-    if (labels.size() < types_.size() || (labels.size() > types_.size() && !loose)) {
+    const bool repeats = reading_.Take(rule["repeats"].BoolOr(false)) && !labels.empty();
+    if (!repeats && (labels.size() < types_.size() || (labels.size() > types_.size() && !loose))) {
       reading_.Fail(list.Error(absl::StrCat("expected an item for each of ", layers(), " layers")));
       return;
     }
     const JsonNode meanings = rule["labels"];
     for (size_t i = 0; i < types_.size() && reading_.ok(); ++i) {
-      types_[i] = Parse(reading_.Take(meanings[labels[i]].StringOr(labels[i])), list);
+      const std::string& label = labels[i % labels.size()];
+      types_[i] = Parse(reading_.Take(meanings[label].StringOr(label)), list);
     }
   }
 
@@ -128,9 +130,8 @@ class RuleRunner {
     const int64_t first = Number(rule["first_index"], 0, 0);
     // A family may count back from the last layer. A config may list layers that it lacks.
     const bool literal = rule["at"].is_array();
-    for (const JsonNode& item : reading_.Items(Operand(rule["at"]))) {
-      int64_t index = reading_.Take(item.Int(-kMaxDimension, kMaxDimension)) - first;
-      if (!reading_.ok()) return;
+    for (const int64_t listed : scope_.Numbers(Operand(rule["at"]))) {
+      int64_t index = listed - first;
       if (index < 0 && literal) index += layers();
       if (index >= 0 && index < layers()) types_[static_cast<size_t>(index)] = type;
     }

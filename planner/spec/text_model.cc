@@ -11,7 +11,6 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "planner/inventory/inventory.h"
 #include "planner/recipe/config_section.h"
@@ -20,10 +19,11 @@
 #include "planner/recipe/write_part.h"
 #include "planner/spec/blocks.h"
 #include "planner/spec/family.h"
+#include "planner/spec/heads.h"
 #include "planner/spec/positions.h"
 #include "quant/base/json.h"
-#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
+#include "quant/base/text.h"
 #include "quant/layout/dtype.h"
 
 namespace blockfit {
@@ -103,32 +103,22 @@ std::optional<Dtype> ReadConfigDtype(const JsonNode& config, Reading& reading) {
   return ReadDtype(config[config["dtype"].present() ? "dtype" : "torch_dtype"], reading);
 }
 
-// The class that saved the model decides what sits on top of it.
-Head ReadHead(const JsonNode& config, Scope& scope) {
-  Reading& reading = scope.reading();
-  const JsonNode architecture = config["architectures"][size_t{0}];
-  const std::string_view name = reading.Take(architecture.StringOr("ForCausalLM"));
-  Head head = {.tied = scope.Holds("tie_word_embeddings"), .bias = scope.Holds("lm_head_bias")};
-  if (name.ends_with("ForCausalLM") || name.ends_with("LMHeadModel") ||
-      name.ends_with("ForConditionalGeneration")) {
-    head.predicts_tokens = true;
-  } else if (name.ends_with("ForSequenceClassification")) {
-    head.labels = config["id2label"].size() > 0
-                      ? static_cast<int64_t>(config["id2label"].size())
-                      : reading.Take(config["num_labels"].IntOr(kDefaultLabels, 1, kMaxDimension));
-  } else if (!name.ends_with("Model") || absl::StrContains(name, "For") ||
-             name.ends_with("HeadsModel")) {
-    reading.Fail(architecture.Error(
-        "blockfit models only language-model heads, sequence classifiers and bare models",
-        absl::StatusCode::kUnimplemented));
+Head ReadHead(HeadKind kind, const JsonNode& config, Scope& scope) {
+  Head head = {.predicts_tokens = kind == HeadKind::kTokens,
+               .tied = scope.Holds("tie_word_embeddings"),
+               .bias = scope.Holds("lm_head_bias")};
+  if (kind == HeadKind::kLabels) {
+    const auto named = static_cast<int64_t>(config["id2label"].size());
+    head.labels = named > 0 ? named : scope.OptionalSize("num_labels").value_or(kDefaultLabels);
   }
   return head;
 }
 
 // A multimodal family has its own head, and its own names for what is outside the blocks.
-Head WrapTextModel(const JsonNode& config, const Family& family, const Head& inner, Scope& text) {
-  Scope outer({.keys = config, .top = config}, family, text.reading());
-  const Head head = ReadHead(config, outer);
+Head WrapTextModel(const JsonNode& config, const Family& family, const HeadClass& head_class,
+                   const Head& inner, Scope& text) {
+  Scope outer({.keys = config, .top = config}, family, text.reading(), {head_class.AsLocal()});
+  const Head head = ReadHead(head_class.kind, config, outer);
   if (!head.predicts_tokens) {
     text.reading().Fail(config["architectures"][size_t{0}].Error(
         "blockfit models only a multimodal generator's head", absl::StatusCode::kUnimplemented));
@@ -168,6 +158,16 @@ void AddEnds(const Head& head, Scope& model, Inventory& inventory) {
   after.erase(weight);
 }
 
+// The encoder of an encoder-decoder shares the decoder's settings, so it is a part of its family.
+void AddEncoder(Scope& model, Inventory& inventory) {
+  std::vector<TensorSpec> tensors = TensorsOf("encoder", model);
+  if (tensors.empty()) return;
+  inventory.towers.push_back({.kind = TowerKind::kText,
+                              .tensors = std::move(tensors),
+                              .hidden_size = inventory.hidden_size,
+                              .heads = model.OptionalSize("num_attention_heads").value_or(1)});
+}
+
 // Appended layers are numbered on from the last block, and each has its own input projection.
 // Separate ones share one, under a module of their own.
 void PlacePredictionLayers(Scope& model, Inventory& inventory) {
@@ -197,25 +197,32 @@ void AddTextModel(const JsonNode& config, const Family& family, const FamilyCata
   const TextSource source = reading.Take(FindTextSource(config, family, families));
   if (!reading.ok()) return;
   const JsonNode& keys = source.config.keys;
-  Scope model(source.config, source.family, reading);
+  const HeadClass head_class =
+      ReadHeadClass(config, family.is_multimodal() ? family : source.family, reading);
+  Scope model(source.config, source.family, reading, {head_class.AsLocal()});
   inventory.dtype = ReadConfigDtype(keys, reading);
   if (const std::optional<Dtype> at_top = ReadConfigDtype(config, reading))
     inventory.dtype = at_top;
   inventory.hidden_size = model.Size("hidden_size");
   inventory.vocab_size = model.Size("vocab_size");
   inventory.encoder_only = model.Holds("bidirectional");
-  Head head = ReadHead(source.config.inherits ? config : keys, model);
-  if (!head.predicts_tokens && head.labels == 0) model.Rename("model", "");
+  Head head = ReadHead(head_class.kind, config, model);
+  if (head_class.kind == HeadKind::kBare) model.Rename("model", "");
   inventory.max_context = ReadMaxContext(model);
 
   model.locals().push_back({"width", inventory.hidden_size});
   AddBlocks(source.family, model, inventory);
-  if (family.is_multimodal()) head = WrapTextModel(config, family, head, model);
+  if (family.is_multimodal()) head = WrapTextModel(config, family, head_class, head, model);
   AddEnds(head, model, inventory);
+  AddEncoder(model, inventory);
   PlacePredictionLayers(model, inventory);
   if (!reading.ok()) return;
   if (!model.Holds("petals_ignores_groups")) {
     inventory.petals_attention_groups = PetalsAttentionGroups(inventory);
+  }
+  for (const recipe::Section* section : model.sections()) {
+    const JsonNode caveat = section->source["caveat"];
+    if (caveat.present()) inventory.notes.push_back(Printable(reading.Take(caveat.String())));
   }
   if (source.config.inherits) {
     inventory.notes.push_back(absl::StrCat("The dimensions are those under ", keys.Path(),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -11,9 +12,11 @@
 #include "absl/strings/str_cat.h"
 #include "planner/inventory/inventory.h"
 #include "planner/inventory/tensor_vocabulary.h"
+#include "planner/recipe/config_section.h"
 #include "planner/recipe/recipe.h"
 #include "planner/recipe/scope.h"
 #include "planner/recipe/write_part.h"
+#include "planner/spec/heads.h"
 #include "quant/base/embedded_file.h"
 #include "quant/base/json.h"
 #include "quant/base/limits.h"
@@ -31,8 +34,15 @@ TowerKind KindOf(const Lineage& tower, recipe::Reading& reading) {
   return kind.present() ? reading.Choose(kind, "kind", kTowerKinds) : TowerKind::kVision;
 }
 
-JsonNode SectionOf(TowerKind kind, const JsonNode& config) {
-  return config[kind == TowerKind::kAudio ? "audio_config" : "vision_config"];
+// The first of the tower's places that the config has.
+JsonNode SectionOf(const Lineage& tower, const JsonNode& config, recipe::Reading& reading) {
+  const bool audio = KindOf(tower, reading) == TowerKind::kAudio;
+  JsonNode section = config[audio ? "audio_config" : "vision_config"];
+  for (const JsonNode& path : reading.Items(tower.Inherited("section"))) {
+    section = recipe::AtPath(config, reading.Take(path.String()));
+    if (section.present()) break;
+  }
+  return section;
 }
 
 // `entry` is the name of a built-in tower, or one written in place.
@@ -64,7 +74,7 @@ Lineage ReadLineage(JsonNode entry, const JsonNode& config, recipe::Reading& rea
     const recipe::RecipePtr own = reading.Take(FindTower(entry));
     if (own == nullptr) break;
     tower.recipes.insert(tower.recipes.begin(), own);
-    const JsonNode section = SectionOf(KindOf(tower, reading), config);
+    const JsonNode section = SectionOf(tower, config, reading);
     entry = reading.Take(ParentOf(own->own.source, section["model_type"]));
   }
   return tower;
@@ -82,20 +92,19 @@ void CheckRequired(const Lineage& tower, const JsonNode& section, recipe::Readin
   }
 }
 
-void AddTower(const Lineage& tower, const JsonNode& config, recipe::Reading& reading,
-              Inventory& inventory) {
-  const TowerKind kind = KindOf(tower, reading);
-  const JsonNode section = SectionOf(kind, config);
+void AddTower(const Lineage& tower, const JsonNode& config, const HeadClass& head,
+              recipe::Reading& reading, Inventory& inventory) {
+  const JsonNode section = SectionOf(tower, config, reading);
   if (section.present() && !section.is_object()) reading.Fail(section.Error("expected an object"));
   if (reading.Take(tower.Inherited("optional").BoolOr(false)) && !section.present()) return;
   CheckRequired(tower, section, reading);
 
   recipe::Scope scope({.keys = section, .top = config, .open = true}, tower, reading,
-                      {{"text_hidden_size", inventory.hidden_size}});
+                      {{"text_hidden_size", inventory.hidden_size}, head.AsLocal()});
   const auto size = [&](std::string_view name, int64_t least) {
     return std::max(scope.Computed(name).value_or(least), least);
   };
-  TowerInventory built = {.kind = kind,
+  TowerInventory built = {.kind = KindOf(tower, reading),
                           .hidden_size = size("width", 0),
                           .heads = size("heads", 1),
                           .patches_per_token = size("patches_per_token", 1),
@@ -105,19 +114,27 @@ void AddTower(const Lineage& tower, const JsonNode& config, recipe::Reading& rea
   BlockInventory written;
   WritePart("encoder", scope, written, reading.Take(tower.Inherited("prefix").StringOr("")));
   WritePart("projector", scope, written);
-  built.tensors = std::move(written.tensors);
-  inventory.towers.push_back(std::move(built));
+  if (written.tensors.empty()) return;
+  // The stages of a generator are one part of the model.
+  std::vector<TowerInventory>& towers = inventory.towers;
+  if (built.kind != TowerKind::kGenerator || towers.empty() || towers.back().kind != built.kind) {
+    towers.push_back(std::move(built));
+  }
+  std::ranges::move(written.tensors, std::back_inserter(towers.back().tensors));
 }
 
 }  // namespace
 
-void AddTowers(const JsonNode& entries, const JsonNode& config, recipe::Reading& reading,
+void AddTowers(const Lineage& family, const JsonNode& config, recipe::Reading& reading,
                Inventory& inventory) {
+  const JsonNode entries = family.Inherited("towers");
   if (std::cmp_greater(entries.size(), kMaxTowers)) {
     reading.Fail(entries.Error(absl::StrCat("the limit is ", kMaxTowers, " towers")));
   }
   for (const JsonNode& entry : reading.Items(entries)) {
-    if (reading.ok()) AddTower(ReadLineage(entry, config, reading), config, reading, inventory);
+    const HeadClass head = ReadHeadClass(config, family, reading);
+    if (reading.ok())
+      AddTower(ReadLineage(entry, config, reading), config, head, reading, inventory);
   }
 }
 

@@ -5,14 +5,15 @@
 #define BLOCKFIT_PLANNER_SPEC_TOWERS_H_
 
 #include "planner/inventory/inventory.h"
+#include "planner/recipe/recipe.h"
 #include "planner/recipe/scope.h"
 #include "quant/base/json.h"
 
 namespace blockfit {
 
-// Adds the towers of `entries`, a family's "towers", to an inventory that has its text model.
+// Adds the towers that a family lists to an inventory that has its text model.
 // `config` is the root of config.json.
-void AddTowers(const JsonNode& entries, const JsonNode& config, recipe::Reading& reading,
+void AddTowers(const recipe::Lineage& family, const JsonNode& config, recipe::Reading& reading,
                Inventory& inventory);
 
 }  // namespace blockfit

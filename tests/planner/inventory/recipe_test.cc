@@ -69,6 +69,9 @@ TEST(FormulaTest, ReadsLikePython) {
                 {"count(unset) + count(zero) + len(list)", 2},
                 {"is_set(zero) + is_set(unset) + is_list(list)", 2},
                 {"scale(ratio, 5)", 7},
+                {"pow(2, 5) + pow(7, 0)", 33},
+                {"position(list, 5) + position(list, 4) + position(unset, 1)", 2},
+                {"sum_of_primes(8, 3)", 11 + 13 + 17},
                 {"unset if off else on + 1", 2}};
   for (const auto& [formula, value] : kCases) {
     EXPECT_THAT(ValueOf(formula), IsOkAndHolds(value)) << formula;
@@ -83,6 +86,9 @@ TEST(FormulaTest, SaysWhatIsWrong) {
   EXPECT_THAT(ValueOf("unset + 1"), IsBadInput("config.json: unset is missing"));
   EXPECT_THAT(ValueOf("list[2]"), IsBadInput("list[2] is missing"));
   EXPECT_THAT(ValueOf("1 % 0"), IsBadInput("divides by zero"));
+  EXPECT_THAT(ValueOf("pow(9, 60)"), IsBadInput("overflows"));
+  EXPECT_THAT(ValueOf("position(word, 1)"), IsBadInput("a list of numbers"));
+  EXPECT_THAT(ValueOf("sum_of_primes(200000000, 99999)"), IsBadInput("steps"));
 }
 
 TEST(RecipeTest, AnExtensionRunsInsideItsPart) {
@@ -139,6 +145,15 @@ TEST(RecipeTest, LayersDifferByTheirPerLayerValues) {
   EXPECT_THAT(model.block(0).tensors, Contains(Field(&TensorSpec::name, "entry.weight")));
 }
 
+TEST(RecipeTest, CopiesThatDifferAreNumberedOneByOne) {
+  ASSERT_OK_AND_ASSIGN(const Inventory model, BlockWith(R"json(
+      {"in": "stages", "repeat": 2, "each": "i", "index": "i + 1", "modules": [
+        {"in": "units", "repeat": 3, "modules": [{"parameter": "p", "shape": ["8 / pow(2, i)"]}]}]})json"));
+  const TensorSpec second = TensorNamed(model.block(0).tensors, "stages.2.units.{}.p");
+  EXPECT_THAT(second.shape, ElementsAre(4));
+  EXPECT_EQ(second.count, 3);
+}
+
 TEST(RecipeTest, WhatThePlannerCouldNotUseIsRefused) {
   constexpr struct {
     std::string_view modules, named;
@@ -149,6 +164,10 @@ TEST(RecipeTest, WhatThePlannerCouldNotUseIsRefused) {
                 {R"({"norm": "n", "split": 1})", "no such axis"},
                 {R"({"norm": "n", "split": 0, "grouped": 8})", "groups"},
                 {R"({"stacked": "s", "shape": [3, 3], "fused": 2})", "halves"},
+                {R"({"cache": {"caches": 0}})", "lacks a size"},
+                {R"({"cross_cache": {"encoder_tokens": 9}})", "lacks a size"},
+                {R"({"modules": [], "each": "i"})", "repeat"},
+                {R"({"modules": [], "each": "i", "repeat": 99999999999})", "steps"},
                 {R"({"use": "blok"})", "no such part"},
                 {R"({"use": "block"})", "uses itself"},
                 {R"({"require": "width < 8", "blame": "hidden_size", "else": "{width} is wide"})",
