@@ -82,7 +82,7 @@ TEST(BadConfigTest, RefusesUnmodelledSwitchesByName) {
   EXPECT_THAT(InventoryOf("gpt2", R"("add_cross_attention": true)"),
               refused("add_cross_attention"));
   EXPECT_THAT(InventoryOf("doge", R"("is_moe": true)"), refused("is_moe"));
-  EXPECT_THAT(InventoryOf("qwen2", R"("architectures": ["Qwen2ForRewardModel"])"),
+  EXPECT_THAT(InventoryOf("qwen2", R"("architectures": ["Qwen2ForMaskedLM"])"),
               refused("architectures[0]"));
   EXPECT_THAT(InventoryOf("llama", R"("per_layer_config": {"0": {"head_dim": 8}})"),
               refused("per_layer_config.0.head_dim"));

@@ -1,11 +1,13 @@
-// Compares every family with what transformers built from the same config. The fixtures come from
-// tools/workshop/reference/models/make_fixtures.py.
+// Compares every family with what transformers or vLLM built from the same config. The fixtures
+// come from tools/workshop/reference/models/make_fixtures.py and tools/workshop/oracle/families.py.
 
 #include "tests/planner/inventory/fixtures.h"
 
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,12 +63,15 @@ std::vector<std::string> TensorDifferences(const Inventory& inventory, const Jso
   return differences;
 }
 
+int64_t TokenElements(const std::optional<AttentionGeometry>& cache) {
+  return cache && !cache->shares_kv ? cache->kv_heads * (cache->key_width + cache->value_width) : 0;
+}
+
 // Elements a token, window, convolution elements as transformers keeps them, and state elements.
 std::string CacheRow(const BlockInventory& block) {
   std::array<int64_t, 4> row = {};
   if (block.attention && !block.attention->shares_kv) {
-    row[0] =
-        block.attention->kv_heads * (block.attention->key_width + block.attention->value_width);
+    row[0] = TokenElements(block.attention);
     row[1] = block.attention->window;
   }
   if (block.recurrent) {
@@ -88,18 +93,21 @@ std::string ForEachBlock(const Inventory& inventory, Describe describe) {
 void CheckCase(const JsonNode& expected) {
   ASSERT_OK_AND_ASSIGN(const Inventory inventory, BuildInventory(expected["config"]));
   EXPECT_EQ(CountParameters(inventory), expected["parameters"].Int().value());
-  if (!expected["tensors"].present()) return;
-  EXPECT_EQ(absl::StrJoin(TensorDifferences(inventory, expected["tensors"]), "\n"), "");
-  const auto parameters = [](const BlockInventory& block) {
-    return CountParameters(block.tensors);
-  };
-  EXPECT_EQ(ForEachBlock(inventory, parameters), expected["block_parameters"].Serialize());
-  if (expected["cache"].present()) {
-    EXPECT_EQ(ForEachBlock(inventory, CacheRow), expected["cache"].Serialize());
+  if (expected["tensors"].present()) {
+    EXPECT_EQ(absl::StrJoin(TensorDifferences(inventory, expected["tensors"]), "\n"), "");
   }
+  const auto compare = [&](std::string_view key, auto describe) {
+    if (!expected[key].present()) return;
+    EXPECT_EQ(ForEachBlock(inventory, describe), expected[key].Serialize()) << key;
+  };
+  using Block = const BlockInventory&;
+  compare("block_parameters", [](Block block) { return CountParameters(block.tensors); });
+  compare("cache", CacheRow);
+  compare("token_elements", [](Block block) { return TokenElements(block.attention); });
+  compare("cross_cache", [](Block block) { return TokenElements(block.cross_attention); });
 }
 
-TEST(FixturesTest, EveryFamilyMatchesTransformers) {
+TEST(FixturesTest, EveryFamilyMatchesItsLibrary) {
   for (const EmbeddedFile& file : FamilyFixtures()) {
     ASSERT_OK_AND_ASSIGN(const JsonDocument cases,
                          JsonDocument::Parse(file.text, std::string(file.name)));
@@ -114,10 +122,15 @@ TEST(FixturesTest, EveryFamilyMatchesTransformers) {
 TEST(FixturesTest, EveryFamilyHasOne) {
   std::vector<std::string_view> covered;
   for (const EmbeddedFile& file : FamilyFixtures()) covered.push_back(file.name);
+  // Neither library builds these by themselves, or as their checkpoints hold them.
+  const std::set<std::string_view> unbuilt = absl::StrSplit(
+      "baichuan deepseek_ref deepseek_vl_v2 gemma3n hunyuan internlm kimi_vl llama_bidirec "
+      "minimax_m1 ouro phi3_v phi4mm qwen step3p5 xverse",
+      ' ');
   for (const std::string_view type : FamilyCatalog().ModelTypes()) {
-    // Text families are built inside their multimodal ones. transformers cannot build the
-    // other two by itself.
-    if (absl::StrContains(type, "_text") || type == "kimi_vl" || type == "gemma3n") continue;
+    // Text families are built inside their multimodal ones, and classes have tests of their own.
+    const bool is_class = absl::StrContains(type, "For") || type.ends_with("Model");
+    if (absl::StrContains(type, "_text") || is_class || unbuilt.contains(type)) continue;
     EXPECT_THAT(covered, ::testing::Contains(type));
   }
 }

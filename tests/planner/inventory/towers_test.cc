@@ -59,8 +59,14 @@ std::string WithShape(std::string_view formula) {
 
 TEST(Towers, EveryBuiltInOneHoldsTensorsAtItsDefaults) {
   for (const EmbeddedFile& file : BuiltInFiles(recipe::RecipeKind::kTower)) {
-    const auto towers = Build(absl::StrCat("\"", file.name, "\""),
-                              R"({"vision_config": {"hidden_size": 768}, "audio_config": {}})");
+    if (file.name == "audio_frames") continue;  // It only names its children's dimensions.
+    // The last two sections have keys without a default.
+    const auto towers = Build(absl::StrCat("\"", file.name, "\""), R"({
+        "architectures": ["MineForConditionalGeneration"], "intermediate_size": 200,
+        "vision_config": {"hidden_size": 768}, "audio_config": {},
+        "talker_config": {"text_config": {"shared_expert_intermediate_size": 8}},
+        "vision_encoder": {"hidden_size": 8, "intermediate_size": 8, "patch_size": 2,
+                           "num_attention_heads": 1, "num_hidden_layers": 1}})");
     ASSERT_OK(towers) << file.name;
     EXPECT_GT(CountParameters(towers->at(0).tensors), 0) << file.name;
   }

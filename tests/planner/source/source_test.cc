@@ -68,6 +68,14 @@ TEST(LoadModel, TakesEveryFormOfName) {
   EXPECT_THAT(Load("gpt2", {.revision = "v2"}), IsBadInput("only to a Hub id"));
 }
 
+TEST(LoadModel, AFolderMayHaveOnlyMistralsParams) {
+  const fs::path folder = NewFolder();
+  Put(folder / "params.json",
+      R"({"dim": 64, "n_layers": 3, "hidden_dim": 96, "n_heads": 4, "vocab_size": 100})");
+  ASSERT_OK_AND_ASSIGN(const Model model, Load(folder));
+  EXPECT_EQ(model.inventory().value()->num_blocks(), 3);
+}
+
 TEST(LoadModel, ASealedPolicyAllowsOnlyPresetsAndText) {
   const SourceOptions sealed = {.policy = SourcePolicy::Sealed()};
   EXPECT_OK(LoadModel("llama-3.1-8b", sealed));
