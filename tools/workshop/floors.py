@@ -10,10 +10,15 @@ import re
 import subprocess
 import sys
 
-# For each suite's words: a pattern of its summary, and the least and the most that its figure may be.
+# For each suite's words: a pattern of its summary, and the bounds of its figure.
 FLOORS: dict[str, list[tuple[str, float, float]]] = {
     "commands": [(r"(\d+) of \d+ answered", 135, math.inf), (r"(\d+) said to run", 0, 2)],
-    "configs": [(r"(\d+) of \d+ answered", 67, math.inf), (r"(\d+) wrong", 0, 0)],
+    # The one count that differs is Qwen3-ASR's, for which transformers builds another model.
+    "configs": [
+        (r"(\d+) of \d+ answered", 129, math.inf),
+        (r"(\d+) of \d+ counts exact", 91, math.inf),
+        (r"(\d+) wrong", 0, 1),
+    ],
 }
 
 

@@ -12,10 +12,12 @@ from random import Random
 
 from make_fixtures import model_types
 from observe import Json, fold, observe
-from vary import draw
+from vary import draw, head_classes
 
 DROPS = (0.0, 0.05, 0.2, 0.5)
-REFUSED_BY_NAME = re.compile("add_cross_attention|is_moe")
+REFUSED_BY_NAME = re.compile(
+    "add_cross_attention|is_moe|this class's head|tied to the local|position_embedding.weight empty"
+)
 # Such models can be built, but no forward pass works. Small ones are run to show that.
 CANNOT_RUN = re.compile(r"cannot be shared|there are only \d+ experts")
 
@@ -93,6 +95,8 @@ def check(blockfit: str, types: list[str], seed: int, cases: int, family: Path |
         for case in range(cases):
             random = Random(f"{seed} {model_type} {case}")
             config = draw(model_type, random, DROPS[case % len(DROPS)])
+            if case % 3 and (classes := head_classes(model_type)):
+                config["architectures"] = [random.choice(classes)]
             outcome, found = compare(blockfit, config, family)
             outcomes[outcome] += 1
             if found:

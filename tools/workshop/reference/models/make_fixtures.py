@@ -6,36 +6,36 @@ from pathlib import Path
 from random import Random
 
 from families import ROOT, built_in
-from observe import Json, observe
-from transformers.models.auto.modeling_auto import (
-    MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES,
-    MODEL_MAPPING_NAMES,
-)
-from vary import draw
+from observe import BUILT_AS, Json, observe
+from transformers import CONFIG_MAPPING
+from vary import draw, head_classes
 
 FIXTURES = ROOT / "tests/planner/inventory/fixtures"
 ATTEMPTS = 60
+STANDALONE = {"aria_text", "gemma3_text", "gemma3n_text", "gemma4_text", "hrm_text", "inkling_text"}
+# An encoder keeps no cache, and the others cannot be built the other way.
+FIXED_SWITCHES = {"is_decoder", "asm"}
+REFUSED_CLASSES = {"BigBirdForQuestionAnswering", "ProphetNetModel"}
 
 
 def model_types() -> list[str]:
     """The built-in families that transformers can build as whole models.
 
-    The text families of multimodal models are covered through those. kimi_vl needs remote code,
-    and the vision tower of gemma3n needs timm.
+    The text families of multimodal models are covered through those. The vision tower of gemma3n
+    needs timm.
     """
-    families = built_in()
-    inner = {name for name in families if name.endswith(("_text", "_text_model"))}
-    standalone = {"gemma3_text", "gemma3n_text", "gemma4_text", "aria_text"}
-    return sorted(families.keys() - (inner - standalone) - {"decoder", "kimi_vl", "gemma3n"})
+    known = {name for name in built_in() if name in CONFIG_MAPPING or name in BUILT_AS}
+    inner = {name for name in known if name.endswith(("_text", "_text_model"))} - STANDALONE
+    return sorted(known - inner - {"gemma3n", "step3p5"})
 
 
 def inverted(config: Json) -> Json:
-    """The same config with each switch the other way. An encoder would keep no cache."""
+    """The same config with each switch the other way."""
     return {
         key: inverted(value)
         if isinstance(value, dict)
         else not value
-        if isinstance(value, bool) and key != "is_decoder"
+        if isinstance(value, bool) and key not in FIXED_SWITCHES
         else value
         for key, value in config.items()
     }
@@ -49,6 +49,13 @@ def small_cases(model_type: str) -> list[Json]:
         config = draw(model_type, random, drop=0)
         config.pop("add_cross_attention", None)  # Refused, and tested as such.
         config.pop("is_moe", None)  # Likewise.
+        if model_type == "blt":
+            del config["tie_word_embeddings"]  # Likewise.
+        if model_type.endswith("_assistant"):  # These two must be off.
+            del (
+                config["text_config"]["enable_moe_block"],
+                config["text_config"]["use_double_wide_mlp"],
+            )
         try:
             cases = [{"config": c} | observe(c) for c in (config, inverted(config))]
         except Exception as error:
@@ -70,13 +77,17 @@ def default_case(model_type: str) -> list[Json]:
 
 
 def head_cases(case: Json) -> list[Json]:
-    """The bare model and the classifier, where encoders have layers of their own for those."""
-    model_type = case["config"]["model_type"]
-    if "is_decoder" not in case["config"] and model_type != "modernbert-decoder":
-        return []
-    classes = (MODEL_MAPPING_NAMES, MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES)
-    configs = [case["config"] | {"architectures": [names[model_type]]} for names in classes]
-    return [{"config": config, "parameters": observe(config)["parameters"]} for config in configs]
+    """The same model under each other head that blockfit sizes, mostly with only its count."""
+    cases = []
+    for name in head_classes(case["config"]["model_type"]):
+        if name in REFUSED_CLASSES:
+            continue
+        config = case["config"] | {"architectures": [name]}
+        seen = observe(config)
+        del seen["runs"]
+        whole = "cross_cache" in seen
+        cases.append({"config": config} | (seen if whole else {"parameters": seen["parameters"]}))
+    return cases
 
 
 def write(path: Path, cases: list[Json]) -> None:

@@ -1,5 +1,6 @@
 """Reads tensor names, shapes and cache sizes off a model that transformers really builds."""
 
+import contextlib
 import copy
 import re
 import warnings
@@ -22,11 +23,30 @@ torch.set_num_threads(1)
 
 # Model types that transformers builds with the classes of another.
 BUILT_AS = {"kimi_k2": "deepseek_v3", "gpt-sw3": "gpt2"}
+# The classes of the types that no AutoModel for text generation builds as blockfit reads them.
+CLASSES = {
+    "distilbert": "DistilBertForMaskedLM",
+    "emu3": "Emu3ForCausalLM",
+    "eurobert": "EuroBertForMaskedLM",
+    "gemma4_assistant": "Gemma4AssistantForCausalLM",
+    "gemma4_unified_assistant": "Gemma4UnifiedAssistantForCausalLM",
+    "mistral4": "Mistral4ForCausalLM",
+    "modernbert": "ModernBertForMaskedLM",
+    "mpnet": "MPNetForMaskedLM",
+    "mt5": "MT5ForConditionalGeneration",
+    "nomic_bert": "NomicBertForMaskedLM",
+    "qwen2_5_omni": "Qwen2_5OmniForConditionalGeneration",
+    "qwen2_audio": "Qwen2AudioForConditionalGeneration",
+    "qwen3_asr": "Qwen3ASRForConditionalGeneration",
+    "qwen3_omni_moe": "Qwen3OmniMoeForConditionalGeneration",
+    "t5": "T5ForConditionalGeneration",
+    "voxtral": "VoxtralForConditionalGeneration",
+}
 # Tables that transformers saves and computes again on loading. Published checkpoints lack them.
 RECOMPUTED = re.compile(r"\.(slope_rate|query_decay|key_decay|diagonal_decay)$")
 # Published checkpoints stack these experts as transformers holds them, though it saves them apart.
 # It saves olmo_hybrid's convolution in three equal pieces, whatever their true widths.
-SAVED_AS_HELD = {"qwen3_5_moe", "qwen3_5_moe_text", "olmo_hybrid"}
+SAVED_AS_HELD = {"qwen3_5_moe", "qwen3_5_moe_text", "qwen4_exp", "qwen4_exp_text", "olmo_hybrid"}
 # Published checkpoints hold these experts transposed. transformers loads them either way.
 TRANSPOSED = {"qwen3_vl_moe"}
 # Published names, where a model that was never loaded is saved under others.
@@ -35,6 +55,17 @@ PUBLISHED_NAMES = {
     "gemma3": NESTED_TOWER,
     "llava": NESTED_TOWER,
     "llava_next": NESTED_TOWER,
+    "llava_onevision": NESTED_TOWER,
+    "paligemma": NESTED_TOWER,
+    "hy_v4": {
+        r"\.hc_pre\.": ".",
+        r"(hc_\w+_layer)": r"\1.hc_pre",
+        r"mlp\.linear_gate": "mlp.gate_proj",
+    },
+    "minimax_m3_vl": {r"block_sparse_moe(\.(\w+_proj|fc\d)\.)": r"mlp\1"},
+    "qwen2_audio": {r"\.model\.model\.": ".model."},
+    "voxtral": {r"\.model\.model\.": ".model."},
+    "xmod": {r"modules\.en_XX": "modules.0", r"modules\.de_DE": "modules.1"},
     "kimi_k25": {
         r"model\.blocks": "model.layers",
         r"^model\.mm_": "mm_",
@@ -49,8 +80,16 @@ PUBLISHED_NAMES = {
         r"attn\.norm": "attn.kv_norm",
     },
 }
-# transformers caches more than an engine does (docs/models.md).
+# transformers caches other things than an engine does (docs/models.md).
 OTHER_CACHE = {"deepseek_v32", "glm_moe_dsa", "deepseek_v4", "gpt_neo", "mllama"}
+OTHER_CACHE |= {"axk2", "hy_v4", "minimax_m3_vl", "zaya"}  # The last keeps one column less.
+# These keep their state in other ways than a cache with an entry for each layer, or have none.
+OWN_CACHE = re.compile(
+    "blt|cpmant|hrm_text|longcat|openai-gpt|recurrent_gemma|reformer|rwkv|xlm$|xlnet|xlstm|"
+    "qwen4_exp|.*_assistant|.*_omni"
+)
+# Where the blocks are, if they are not the first list with a usual name.
+BLOCKS = {"blt": "global_transformer.layers", "xlm": "attentions"}
 MOST_PARAMETERS_RUN = 3_000_000
 MOST_EXPERTS_LISTED = 2_000
 PREFILLS = (5, 6)  # Above any convolution kernel, and below any window.
@@ -61,8 +100,9 @@ def build(config: Json, device: str) -> Any:
     keys = copy.deepcopy(config) | {"model_type": config_class.model_type}
     typed = config_class.from_dict(keys)
     with torch.device(device):
-        if "architectures" in config:
-            return getattr(transformers, config["architectures"][0])._from_config(typed)
+        if name := config.get("architectures", [CLASSES.get(config["model_type"])])[0]:
+            typed = typed.text_config if name == "Emu3ForCausalLM" else typed
+            return getattr(transformers, name)._from_config(typed)
         multimodal = "text_config" in config_class.sub_configs
         return (AutoModelForImageTextToText if multimodal else AutoModelForCausalLM).from_config(
             typed
@@ -73,22 +113,35 @@ def fold(tensors: Iterable[tuple[str, Sequence[int], int]]) -> dict[str, int]:
     """Counts the copies of each name and shape, with "{}" for the numbers in names."""
     folded: Counter[str] = Counter()
     for name, shape, copies in tensors:
-        pattern = re.sub(r"(?<=\.)\d+(?=\.)", "{}", name)
+        pattern = re.sub(r"(?<=\.)\d+(?=\.|$)", "{}", name)
         folded[f"{pattern} {'x'.join(map(str, shape))}"] += copies
     return dict(sorted(folded.items()))
 
 
-def saved_tensors(model: Any, model_type: str) -> dict[str, int] | None:
-    """What save_pretrained would write; None if the experts are too many to list quickly."""
-    # Of the names of one parameter, the embedding's or else the first is saved.
+def saved_tensors(model: Any, config: Json) -> dict[str, int] | None:
+    """What save_pretrained would write; None if that is slow to list, or would not load."""
+    model_type = config["model_type"]
+    # Of the names of one parameter, the shared table's, the embedding's or else the first is saved.
     named = dict(model.named_parameters(remove_duplicate=False))
-    kept = {id(named[name]): name for name in sorted(named, key=lambda n: "embed" not in n)[::-1]}
+    order = sorted(named, key=lambda name: ("shared." not in name, "embed" not in name))
+    kept = {id(named[name]): name for name in reversed(order)}
     tied = named.keys() - kept.values()
     state = {name: t for name, t in model.state_dict().items() if name not in tied}
     if sum(t.shape[0] for name, t in state.items() if "experts.down" in name) > MOST_EXPERTS_LISTED:
         return None
+    if model_type == "hrm_text" and any(name.endswith(".bias") for name in state):
+        return None  # transformers would fuse the weights, and not their biases.
     if model_type not in SAVED_AS_HELD:
         state = revert_weight_conversion(model, state)
+    if model_type == "dbrx":  # The stacks are flattened, and an inventory gives them their axis.
+        stack = (model.config.ffn_config.moe_num_experts, -1, model.config.d_model)
+        state = {name: t.view(stack) if ".experts." in name else t for name, t in state.items()}
+    if (
+        model_type.endswith("t5")
+        and config.get("tie_word_embeddings") is False
+        and model.can_generate()
+    ):
+        state["lm_head.weight"] = model.lm_head.weight  # T5 1.1 stores a head of its own.
     if model_type in TRANSPOSED:
         state = {name: t.mT if ".experts." in name else t for name, t in state.items()}
     for pattern, published in PUBLISHED_NAMES.get(model_type, {}).items():
@@ -100,13 +153,38 @@ def count(module: nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-def blocks(model: Any) -> nn.ModuleList:
-    towers = re.compile("vis|audio|projector|merger")
-    return next(
-        module
-        for name, module in model.named_modules()
-        if name.rpartition(".")[2] in ("layers", "layer", "h", "blocks") and not towers.search(name)
-    )
+def block_parameters(model: Any, model_type: str) -> list[int]:
+    """A weight that several blocks share counts in the first."""
+    towers = re.compile("vis|audio|projector|merger|image|talker|2wav")
+    usual = re.compile(rf"(^|\.)({BLOCKS.get(model_type, 'layers?|h|blocks?')})$")
+    lists = {n: m for n, m in model.named_modules() if usual.search(n) and not towers.search(n)}
+    blocks = lists[min(lists, key=lambda name: not re.search(r"\bdecoder\.", name))]
+    counts = [0] * len(blocks)
+    for name, parameter in blocks.named_parameters():
+        counts[int(name.partition(".")[0])] += parameter.numel()
+    return counts
+
+
+def without_unused_experts(model: Any) -> Any:
+    """LongCat's zero experts have no weights, but transformers allocates gate and up for them."""
+    for module in model.modules():
+        if hasattr(module, "identity_expert"):
+            module.gate_up_proj = nn.Parameter(module.gate_up_proj[: module.num_routed_experts])
+    return model
+
+
+def cross_cache(config: Json, depth: int) -> list[int]:
+    """For each layer of the decoder, the elements that it keeps of each encoder token."""
+    model = build(config, "cpu").eval()
+    tokens = torch.full((1, 5), 3)
+    inputs = {"input_ids": tokens}
+    if model.main_input_name == "input_features":
+        frames = (1, model.config.num_mel_bins, 2 * model.config.max_source_positions)
+        inputs = {"input_features": torch.zeros(frames)}
+    with torch.no_grad():
+        output = model(**inputs, decoder_input_ids=tokens, use_cache=True)
+    layers = output.past_key_values.cross_attention_cache.layers[:depth]
+    return [sum(t[..., 0, :].numel() for t in held(layer, "keys", "values")) for layer in layers]
 
 
 def cached(model: Any, tokens: int) -> list[Any]:
@@ -139,21 +217,28 @@ def run_cache(config: Json, layers: int) -> list[list[int]]:
             sum(t.numel() for t in held(long, x)) for x in ("conv_states", "recurrent_states")
         )
         rows.append([after - before, window, *states])
-    return rows + [[0, 0, 0, 0]] * (layers - len(rows))  # Layers that share a cache have none.
+    return rows[:layers] + [[0, 0, 0, 0]] * (
+        layers - len(rows)
+    )  # Layers that share a cache have none.
 
 
 def observe(config: Json) -> Json:
     """Raises if transformers cannot build the model. "runs" is None for one too large to try."""
     model_type = config["model_type"]
-    model = build(config, "meta")
+    model = without_unused_experts(build(config, "meta"))
     seen: Json = {
         "parameters": count(model),
-        "block_parameters": [count(block) for block in blocks(model)],
-        "tensors": saved_tensors(model, model_type),
+        "block_parameters": block_parameters(model, model_type),
+        "tensors": saved_tensors(model, config),
         "cache": None,
         "runs": None,
     }
-    if seen["parameters"] <= MOST_PARAMETERS_RUN and "architectures" not in config:
+    if seen["parameters"] > MOST_PARAMETERS_RUN or OWN_CACHE.match(model_type):
+        return seen
+    if model.config.is_encoder_decoder and model.can_generate():
+        with contextlib.suppress(Exception):  # As below.
+            seen["cross_cache"] = cross_cache(config, len(seen["block_parameters"]))
+    elif "architectures" not in config and model.can_generate():
         try:
             cache = run_cache(config, len(seen["block_parameters"]))
         except Exception:  # Shapes that can be built, but do not work together.
