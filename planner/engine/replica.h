@@ -78,8 +78,8 @@ class Replica {
   // What the engine gives the cache; negative by as much as it falls short.
   int64_t PoolBytes(const Stage& stage, double utilization) const;
   // How far off the pool may be.
-  int64_t Band(const Stage& stage) const { return stage.measured_band * BandFactor(); }
-  int64_t BandFactor() const { return Extrapolates() ? 2 : 1; }
+  int64_t Band(const Stage& stage) const { return Widened(stage.measured_band); }
+  int64_t Widened(int64_t band) const { return Extrapolates() ? band + band / 2 : band; }
 
   // Whether the set-up lies outside the measurements.
   virtual bool Extrapolates() const = 0;

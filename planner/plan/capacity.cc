@@ -184,7 +184,7 @@ void Judge::AddRanks(PlanResult& result) const {
     lines.reserve(stage.lines.size() + 1);
     lines.assign(stage.lines.begin(), stage.lines.end());
     lines.push_back({&kCacheTerm, cache, stage.measured_band});
-    for (BudgetLine& line : lines) line.band_bytes *= replica_.BandFactor();
+    for (BudgetLine& line : lines) line.band_bytes = replica_.Widened(line.band_bytes);
     result.ranks.push_back(
         SumLines(*stage.gpu, stage.first_block, stage.end_block, std::move(lines)));
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "boost/json.hpp"
@@ -14,6 +15,7 @@
 #include "quant/base/text.h"
 #include "quant/base/units.h"
 #include "yaml-cpp/yaml.h"
+#include "absl/strings/match.h"
 
 namespace blockfit {
 namespace {
@@ -31,6 +33,15 @@ boost::json::value Scalar(const YAML::Node& node) {
   boost::system::error_code error;
   boost::json::value number = boost::json::parse(text, error);
   return !error && number.is_number() ? std::move(number) : boost::json::string(text);
+}
+
+// What editors and chat windows do to a file, which the parser's own message would not reveal.
+std::optional<std::string_view> LikelyCause(std::string_view text) {
+  if (absl::StrContains(text, "\n\t")) return "it is indented with tabs";
+  if (absl::StrContains(text, "\u00A0")) return "the file has a non-breaking space";
+  if (text.starts_with("```")) return "it starts with a Markdown fence";
+  if (absl::StrContains(text, '\r') && !absl::StrContains(text, '\n')) return "its lines end in a lone carriage return";
+  return std::nullopt;
 }
 
 // An alias is a reference, so a small file can stand for a huge or endless tree. `room` stops that.
@@ -79,7 +90,7 @@ absl::StatusOr<JsonDocument> ParseYaml(std::string_view text, std::string name) 
     RETURN_IF_ERROR(WithContext(name, root.status()));
     return JsonDocument(*std::move(root), std::move(name));
   } catch (const YAML::Exception& error) {
-    return BadInput("{}: line {} is not YAML: {}", name, error.mark.line + 1, error.msg);
+    return BadInput("{}: line {} is not YAML: {}", name, error.mark.line + 1, LikelyCause(*utf8).value_or(error.msg));
   }
 }
 

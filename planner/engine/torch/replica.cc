@@ -166,7 +166,7 @@ std::vector<std::string> TorchReplica::Assumptions(std::span<const Stage> stages
   notes.reserve(6);
   if (Extrapolates()) {
     notes.push_back(
-        StrCat("This plan extrapolates, so its band is twice as wide: no measurement covers ",
+        StrCat("This plan extrapolates, so its band is 50% wider: no measurement covers ",
                AnyOf(unmeasured_), ". The nearest is of ", NearestMeasuredRun(setup), "."));
   }
   if (setup.compute_capability == 0 && setup.stage_gpu(0).vendor == GpuVendor::kNvidia) {

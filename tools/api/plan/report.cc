@@ -109,6 +109,7 @@ std::string CacheLine(const PlanResult& plan) {
   std::string line =
       plan.ranks.size() > 1 ? StrCat("Stage ", plan.tightest_rank, " is the tightest. ") : "";
   if (plan.binding == Binding::kWeights) return StrCat(line, "No memory is left for a cache.");
+  if (tightest.cache_bytes == 0) return StrCat(line, "The model keeps no cache.");
   line += fmt::format("The cache holds {}, or {:.2f} full requests",
                       FormatCount(plan.kv_tokens, "token"), plan.max_concurrency);
   if (plan.settings.replicas * plan.settings.dp_attention > 1) {
