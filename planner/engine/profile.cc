@@ -46,7 +46,7 @@ void ProfileEntry::ReadCommonKeys(EngineProfile& profile) {
   Read("measured_on", profile.measured_on);
   Read("least_capability", profile.least_capability);
   Read("settings", profile.settings);
-  Read("dropped_types", profile.dropped_types);
+  Append("missing_types", profile.missing_types);
 }
 
 void ProfileEntry::CheckAllWereRead() const {

@@ -28,9 +28,9 @@ struct EngineProfile {
   int least_capability = 0;  // That its published builds run on.
   // The optional settings that it has, by the names of blockfit's flags. Others are refused.
   std::vector<std::string> settings;
-  // Model types that it has stopped serving. An engine drops one class and not its relatives, so
-  // this is no trait for a child family to inherit.
-  std::vector<std::string> dropped_types;
+  // Model types that it never served, or no longer does. An engine lacks one class and not its
+  // relatives, so this is no trait for a child family to inherit.
+  std::vector<std::string> missing_types;
 
   bool Covers(const EngineVersion& version) const;
   bool Has(std::string_view setting) const { return std::ranges::count(settings, setting) > 0; }
@@ -49,6 +49,13 @@ class ProfileEntry {
     keys_.push_back(key);
     if (const JsonNode node = node_[key]; node.present()) Convert(node, value);
   }
+  // Adds the entry's names, if it has the key, to those of the profiles before.
+  void Append(std::string_view key, std::vector<std::string>& names) {
+    std::vector<std::string> more;
+    Read(key, more);
+    names.insert(names.end(), more.begin(), more.end());
+  }
+
   void ReadCommonKeys(EngineProfile& profile);
   void CheckAllWereRead() const;
 

@@ -37,6 +37,7 @@ struct Setup {
   int compute_capability = 0;
   bool towers = false;                 // Vision or audio towers are loaded.
   bool pools = false;                  // It serves embeddings or scores, and samples no tokens.
+  bool implemented = true;             // The engine's version has a class for the model.
   const FittedTerms* terms = nullptr;  // In place of the built-in ones, while they are fitted.
 
   std::span<const Gpu> gpus() const {

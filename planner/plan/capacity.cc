@@ -105,6 +105,12 @@ class Judge {
 };
 
 std::optional<Hazard> Judge::WorstHazard(double utilization) const {
+  if (!setup_.implemented) {
+    return Hazard{
+        "{engine} {will} refuse to start: this version does not implement the model's "
+        "architecture. If an older one does, name it with --engine.",
+        /*certain=*/true};
+  }
   std::optional<Hazard> worst;
   const auto note = [&worst](const std::optional<Hazard>& hazard) {
     if (hazard && (!worst || (hazard->certain && !worst->certain))) worst = hazard;

@@ -245,11 +245,8 @@ absl::StatusOr<Setup> ResolveSetup(const Model& model, const PlanRequest& reques
     return BadInput("{} is an encoder-only model, and {} serves only models that generate",
                     setup.inventory->model_type, setup.engine->title());
   }
-  if (std::ranges::count(setup.profile->dropped_types, setup.inventory->model_type) > 0) {
-    return Error(absl::StatusCode::kFailedPrecondition,
-                 "{} {} no longer implements {}; name an older version with --engine",
-                 setup.engine->title(), setup.profile->Versions(), setup.inventory->model_type);
-  }
+  setup.implemented =
+      std::ranges::count(setup.profile->missing_types, setup.inventory->model_type) == 0;
   const bool has_head =
       setup.inventory->tied_head ||
       std::ranges::count(setup.inventory->after_blocks, TensorRole::kHead, &TensorSpec::role) > 0;

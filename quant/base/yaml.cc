@@ -1,12 +1,13 @@
 #include "quant/base/yaml.h"
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <optional>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "boost/json.hpp"
 #include "quant/base/errors.h"
 #include "quant/base/json.h"
@@ -15,7 +16,6 @@
 #include "quant/base/text.h"
 #include "quant/base/units.h"
 #include "yaml-cpp/yaml.h"
-#include "absl/strings/match.h"
 
 namespace blockfit {
 namespace {
@@ -40,7 +40,8 @@ std::optional<std::string_view> LikelyCause(std::string_view text) {
   if (absl::StrContains(text, "\n\t")) return "it is indented with tabs";
   if (absl::StrContains(text, "\u00A0")) return "the file has a non-breaking space";
   if (text.starts_with("```")) return "it starts with a Markdown fence";
-  if (absl::StrContains(text, '\r') && !absl::StrContains(text, '\n')) return "its lines end in a lone carriage return";
+  if (absl::StrContains(text, '\r') && !absl::StrContains(text, '\n'))
+    return "its lines end in a lone carriage return";
   return std::nullopt;
 }
 
@@ -90,7 +91,8 @@ absl::StatusOr<JsonDocument> ParseYaml(std::string_view text, std::string name) 
     RETURN_IF_ERROR(WithContext(name, root.status()));
     return JsonDocument(*std::move(root), std::move(name));
   } catch (const YAML::Exception& error) {
-    return BadInput("{}: line {} is not YAML: {}", name, error.mark.line + 1, LikelyCause(*utf8).value_or(error.msg));
+    return BadInput("{}: line {} is not YAML: {}", name, error.mark.line + 1,
+                    LikelyCause(*utf8).value_or(error.msg));
   }
 }
 

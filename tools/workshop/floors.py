@@ -12,7 +12,8 @@ import sys
 
 # For each suite's words: a pattern of its summary, and the bounds of its figure.
 FLOORS: dict[str, list[tuple[str, float, float]]] = {
-    "commands": [(r"(\d+) of \d+ answered", 135, math.inf), (r"(\d+) said to run", 0, 2)],
+    # Two of the five configs lack their FP8 scheme. The other three lines cannot fit as they stand.
+    "commands": [(r"(\d+) of \d+ answered", 167, math.inf), (r"(\d+) said to run", 0, 5)],
     # The one count that differs is Qwen3-ASR's, for which transformers builds another model.
     "configs": [
         (r"(\d+) of \d+ answered", 129, math.inf),

@@ -23,7 +23,9 @@ LaunchCommand SglangCommand(const Setup& setup, const SglangRules& rules) {
   if (settings.expert_parallel)
     command.Size("--expert-parallel-size", request.features.expert_sets.value_or(settings.tp));
   AddModelFlags(setup, rules, command);
-  command.Flag("--context-length", settings.context);
+  // Naming the default would promise requests of that length, which SGLang itself does not.
+  if (request.context || !request.lengths.empty())
+    command.Flag("--context-length", settings.context);
   command.Flag("--mem-fraction-static", settings.utilization);
   command.Flag("--chunked-prefill-size", settings.max_batched_tokens * settings.dp_attention);
   if (request.max_seqs) {

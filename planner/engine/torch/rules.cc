@@ -31,7 +31,7 @@ void TorchRules::Read(ProfileEntry& entry) {
   entry.Read("block_fp8_from", block_fp8_from);
   entry.Read("keeps_mxfp4_scales", keeps_mxfp4_scales);
   entry.Read("absorbs_latents", absorbs_latents);
-  entry.Read("generic_types", generic_types);
+  entry.Append("generic_types", generic_types);
   entry.Read("refines_expert_blocks", refines_expert_blocks);
   entry.Read("widens_zero_points", widens_zero_points);
   entry.Read("towers_on_first_stage", towers_on_first_stage);

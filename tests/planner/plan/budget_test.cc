@@ -301,11 +301,12 @@ TEST(EngineTest, SglangOnAmdKeepsBackPartOfItsFraction) {
               1, 0.01);
 }
 
-TEST(EngineTest, ADroppedArchitectureIsRefused) {
+TEST(EngineTest, ADroppedArchitectureDoesNotFit) {
   const Model model = Model::FromConfig(R"({"model_type": "mpt"})").value();
-  EXPECT_OK(Plan(model, On("h100", "vllm@0.28", 2048)));
-  EXPECT_THAT(Plan(model, On("h100", "vllm", 2048)),
-              FailsWith(absl::StatusCode::kFailedPrecondition, "no longer implements mpt"));
+  EXPECT_EQ(Plan(model, On("h100", "vllm@0.28", 2048))->verdict, Verdict::kFits);
+  ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(model, On("h100", "vllm", 2048)));
+  EXPECT_EQ(plan.verdict, Verdict::kNo);
+  EXPECT_THAT(plan.warnings, Contains(HasSubstr("does not implement")));
 }
 
 TEST(EngineTest, TheSystemHoldsPartOfUnifiedMemory) {

@@ -144,7 +144,8 @@ TEST(ConfigFileTest, ABadFileGetsItsCause) {
   for (int i = 1; i < 40; ++i)
     absl::StrAppend(&bomb, "a", i, ": &a", i, " [*a", i - 1, ", *a", i - 1, "]\n");
   const std::pair<std::string, std::string> files[] = {{"port: 1\nhost: [a\n", "is not YAML"},
-                                                       {"a:\n\tb: 1\n", "tabs"}, {"- a", "expected lines such as"},
+                                                       {"a:\n\tb: 1\n", "tabs"},
+                                                       {"- a", "expected lines such as"},
                                                        {"", "expected lines such as"},
                                                        {"max-model-len:\n", "no value"},
                                                        {"a: &a [*a]", "past the limit"},

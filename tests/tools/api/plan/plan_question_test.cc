@@ -66,7 +66,7 @@ TEST(PlanQuestionTest, RefusalsSayWhatWouldWork) {
       {"llama-3.1-8b", "--gpu"},
       {"qwen2.5-7b --gpu 8xh100",
        "28 attention heads do not divide among 8 ranks; valid sizes are 1, 2, 4"},
-      {"qwen3-235b-a22b --gpu 8xh100 --engine vllm@0.32 --hf-overrides "
+      {"qwen3-235b-a22b --gpu 8xh100 --engine vllm@0.28 --hf-overrides "
        R"({"quantization_config":{"quant_method":"fp8","weight_block_size":[128,128]}})",
        "quantization blocks of 128 (expert-parallel keeps each expert whole); valid sizes are 1, "
        "2, 4"},
@@ -89,10 +89,10 @@ TEST(PlanQuestionTest, RefusalsSayWhatWouldWork) {
       {"gemma-2-9b --gpu h100 --dtype half", "refuses float16"},
       {"llama-3.1-8b --gpu h100 --contxt 4k", "did you mean '--context'"},
       {"llama-3.1-8b --gpu h100 --trust-remote-cdoe", "did you mean '--trust-remote-code'"},
-      {"llama-3.1-8b --gpu h100 --enable-eplb", "--extra-weights"},
+      {"llama-3.1-8b --gpu h100 --dcp-q-replicate", "--extra-weights"},
       {"llama-3.1-8b --gpu h100 --engine vllm@0.35 --swap-space 4",
        "vLLM 0.35.0 has no --swap-space"},
-      {"qwen3-30b-a3b --gpu h100 --tp 4 --ep 2", "equals the tensor-parallel size"},
+      {"qwen3-30b-a3b --gpu h100 --tp 4 --ep 3", "must divide the tensor-parallel size"},
       {"llama-3.1-8b --gpu h100 --quantization awq", "a checkpoint that is stored so"},
       {"llama-3.1-8b --gpu h100 --engine vllm@0.19 --mem-fraction-static 0.8", "SGLang's flag"},
   };

@@ -134,14 +134,14 @@ TEST(ServeLineTest, ARemovedFlagPicksTheNewestVersionThatHasIt) {
 }
 
 TEST(ServeLineTest, RefusalsComeTogetherAndCanBeOverridden) {
-  const std::string line = absl::StrCat(kVllm, "--enable-eplb --brand-new 1");
+  const std::string line = absl::StrCat(kVllm, "--use-replayssm --brand-new 1");
   EXPECT_THAT(Ask(line).status().message(),
-              AllOf(HasSubstr("--enable-eplb"), HasSubstr("--brand-new")));
+              AllOf(HasSubstr("--use-replayssm"), HasSubstr("--brand-new")));
   const boost::json::object plan =
-      Json(line + " --allow-unmodelled=--enable-eplb --allow-unmodelled brand-new");
+      Json(line + " --allow-unmodelled=--use-replayssm --allow-unmodelled brand-new");
   EXPECT_THAT(ToJsonText(plan.at("assumptions")), HasSubstr("--brand-new is not modelled"));
   EXPECT_THAT(std::string(plan.at("launch_line").as_string()),
-              HasSubstr("--enable-eplb --brand-new 1"));
+              HasSubstr("--use-replayssm --brand-new 1"));
 }
 
 TEST(ServeLineTest, AnAllowanceShrinksThePoolAndWidensTheBand) {
