@@ -47,7 +47,7 @@ TEST(Stored, BytesEqualThoseOfTheFilesThatEachLibraryWrites) {
                        ReadFile("tests/planner/footprint/testdata/stored.json"));
   ASSERT_OK_AND_ASSIGN(const JsonDocument document, JsonDocument::Parse(text, "stored.json"));
   ASSERT_OK_AND_ASSIGN(const auto records, document.root().Members());
-  ASSERT_GE(records.size(), 75);
+  ASSERT_GE(records.size(), 77);
   for (const auto& [name, record] : records) {
     SCOPED_TRACE(name);
     ModelFiles files{.config = NamedText{"config.json", record["config"].Serialize()}};

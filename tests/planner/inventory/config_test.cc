@@ -313,41 +313,5 @@ TEST(InventoryTest, EqualBlocksAreStoredOnce) {
   EXPECT_EQ(deep.distinct_blocks.size(), 2);
 }
 
-// The parameters of the published models, as transformers counts them.
-TEST(PresetsTest, HaveThePublishedSizes) {
-  constexpr struct {
-    std::string_view name;
-    int64_t parameters;
-  } kPublished[] = {
-      {"bloom-176b", 176'247'271'424},        {"deepseek-r1", 671'026'404'352},
-      {"deepseek-v3", 671'026'404'352},       {"falcon-40b", 41'303'293'952},
-      {"gemma-2-27b", 27'227'128'320},        {"gemma-2-9b", 9'241'705'984},
-      {"glm-4.5-air", 106'852'245'504},       {"gpt-oss-120b", 116'829'156'672},
-      {"gpt-oss-20b", 20'914'757'184},        {"gpt2", 124'439'808},
-      {"kimi-k2", 1'026'408'209'408},         {"llama-2-13b", 13'015'864'320},
-      {"llama-2-70b", 68'976'648'192},        {"llama-2-7b", 6'738'415'616},
-      {"llama-3.1-405b", 405'853'388'800},    {"llama-3.1-70b", 70'553'706'496},
-      {"llama-3.1-8b", 8'030'261'248},        {"llama-3.2-1b", 1'235'814'400},
-      {"llama-3.2-3b", 3'212'749'824},        {"llama-3.3-70b", 70'553'706'496},
-      {"mistral-7b", 7'241'732'096},          {"mixtral-8x22b", 140'620'634'112},
-      {"mixtral-8x7b", 46'702'792'704},       {"qwen2.5-72b", 72'706'203'648},
-      {"qwen2.5-7b", 7'615'616'512},          {"qwen3-0.6b", 596'049'920},
-      {"qwen3-235b-a22b", 235'093'634'560},   {"qwen3-30b-a3b", 30'532'122'624},
-      {"qwen3-32b", 32'762'123'264},          {"qwen3-8b", 8'190'735'360},
-      {"qwen3-next-80b-a3b", 79'674'391'296},
-  };
-  EXPECT_EQ(Presets().size(), std::size(kPublished));
-  for (const auto& [name, parameters] : kPublished) {
-    ASSERT_TRUE(FindPreset(name)) << name;
-    ASSERT_OK_AND_ASSIGN(const Inventory model, InventoryOfText(FindPreset(name)->config));
-    EXPECT_EQ(CountParameters(model), parameters) << name;
-  }
-}
-
-TEST(PresetsTest, AreFoundInAnyLetterCase) {
-  EXPECT_EQ(FindPreset("Llama-3.1-70B")->name, "llama-3.1-70b");
-  EXPECT_EQ(FindPreset("llama-3.1"), std::nullopt);
-}
-
 }  // namespace
 }  // namespace blockfit

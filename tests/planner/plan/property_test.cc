@@ -113,6 +113,7 @@ TEST(PlanPropertyTest, TheLongestContextIsTheLongestThatServes) {
 TEST(PlanPropertyTest, ThePipelineBoundNeverRulesOutWhatServes) {
   int ruled_out = 0;
   ForRandomPlans(600, [&ruled_out](const Model& model, PlanRequest request, const PlanResult&) {
+    if ((*model.inventory())->encoder_only) return;  // No engine makes a pipeline of one.
     if (*request.context % 2 == 0) request.utilization.reset();
     if (*request.context % 3 == 0) request.lengths = {{1, 0.3}, {*request.context, 0.7}};
     const PipelineBound bound(model, request, *request.tp);

@@ -46,7 +46,12 @@ DISTRIBUTIONS = {"awq": "autoawq", "auto_gptq": "auto-gptq"}
 FAMILIES: dict[str, Json] = {
     "llama": {},
     "qwen2": {},
-    "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 128},
+    "qwen3_moe": {
+        "norm_topk_prob": True,
+        "num_experts": 4,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 128,
+    },
 }
 
 
@@ -244,6 +249,8 @@ def write_exl3(bits: int, head_bits: int, codebook: str, family: str, folder: Pa
     """Its encoder needs a GPU, but not its choice of layers and rates, nor its tensors' shapes."""
     source = tiny_model(family, torch.float16)
     source.save_pretrained(folder)
+    # It reads the experts' number only under its older name.
+    (folder / "config.json").write_text(json.dumps(source.config.to_dict() | FAMILIES[family]))
     for module in (
         "exllamav3.ext",
         "exllamav3.generator",
