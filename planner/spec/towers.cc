@@ -115,6 +115,9 @@ void AddTower(const Lineage& tower, const JsonNode& config, const HeadClass& hea
   WritePart("encoder", scope, written, reading.Take(tower.Inherited("prefix").StringOr("")));
   WritePart("projector", scope, written);
   if (written.tensors.empty()) return;
+  if (scope.Holds("replicated")) {
+    for (TensorSpec& tensor : written.tensors) tensor.shard_axis.reset();
+  }
   // The stages of a generator are one part of the model.
   std::vector<TowerInventory>& towers = inventory.towers;
   if (built.kind != TowerKind::kGenerator || towers.empty() || towers.back().kind != built.kind) {

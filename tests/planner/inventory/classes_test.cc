@@ -66,6 +66,13 @@ TEST(ClassTest, AConfigWithoutATypeIsReadByItsClass) {
   EXPECT_THAT(InventoryOfText(R"({"architectures": ["Unheard"]})"), IsBadInput("model_type"));
 }
 
+// The count is that of transformers' class.
+TEST(ClassTest, ATextClassLeavesOutTheTowerOfItsType) {
+  ASSERT_OK_AND_ASSIGN(const Inventory model,
+                       InventoryOf("qwen3_5", R"("architectures": ["Qwen3_5ForCausalLM"])"));
+  EXPECT_EQ(CountParameters(model), 8'953'803'264);
+}
+
 TEST(ClassTest, AClassThatSharesATypeAndIsNotModelledIsRefused) {
   EXPECT_THAT(InventoryOf("deepseek_vl_v2", R"("architectures": ["DeepseekOCRForCausalLM"])"),
               FailsWith(absl::StatusCode::kUnimplemented, "DeepseekOCRForCausalLM"));

@@ -72,6 +72,12 @@ TEST(Towers, EveryBuiltInOneHoldsTensorsAtItsDefaults) {
   }
 }
 
+TEST(Towers, AReplicatedOneIsNotSplit) {
+  ASSERT_OK_AND_ASSIGN(const auto towers, Build(R"({"fixed": {"replicated": true},
+      "sizes": {"width": 8}, "encoder": [{"mlp": ["up", "down"], "inner": 16}]})"));
+  EXPECT_THAT(Describe(towers.at(0)), ElementsAre("1 up.weight 16x8", "1 down.weight 8x16"));
+}
+
 TEST(Towers, ClipAtItsDefaultsIsThePublishedVitB32) {
   ASSERT_OK_AND_ASSIGN(const auto towers, Build(R"("clip_vision_model")"));
   EXPECT_EQ(CountParameters(towers.at(0).tensors), 87'456'000);

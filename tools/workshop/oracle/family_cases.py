@@ -112,6 +112,14 @@ CASES: dict[str, list[Json]] = {
     "PanguEmbedded": [
         typed("PanguEmbedded", "PanguEmbeddedForCausalLM", DENSE | {"bias": EITHER}),
     ],
+    "BailingMoeV3ForCausalLM": [
+        typed("bailing_hybrid", "BailingMoeV3ForCausalLM", BAILING | LATENT)
+        | {"layer_group_size": (2, 3), "tie_word_embeddings": False, "num_shared_experts": (1, 2)}
+        | {"num_attention_heads": 4, "num_key_value_heads": 4, "head_dim": 128}
+        | {"gated_attention_proj_granularity_type": (None, "head_wise", "element_wise")}
+        | {"short_conv_kernel_size": 4, "n_group": 1, "topk_group": 1, "no_kda_lora": True}
+        | {"routed_scaling_factor": 1.0}
+    ],
     "bailing_moe": [typed("bailing_moe", "BailingMoeV2ForCausalLM", BAILING)],
     "bailing_hybrid": [
         typed("bailing_hybrid", "BailingMoeV2_5ForCausalLM", BAILING | LATENT)
@@ -188,6 +196,10 @@ CASES: dict[str, list[Json]] = {
     ],
     "new": [typed("new", "GteNewModel", GTE), typed("new", "GteNewForSequenceClassification", GTE)],
     "orion": [typed("orion", "OrionForCausalLM", DENSE)],
+    "solar": [
+        typed("solar", "SolarForCausalLM", DENSE)
+        | {"head_dim": 64, "attention_bias": EITHER, "mlp_bias": EITHER}
+    ],
     "sarvam_mla": [
         typed("sarvam_mla", "SarvamMLAForCausalLM", DEEPSEEK | LATENT)
         | {"num_key_value_heads": 4, "num_attention_heads": 4, "moe_layer_freq": 1}

@@ -64,7 +64,7 @@ EXTRA_KEYS = {
     r"^(cohere2|gemma3_text)$": ["sliding_window_pattern"],
     r"^qwen3_(5|next)": ["full_attention_interval"],
     r"^(qwen[23](_moe)?|glm4_moe|granite.*|cohere|olmo[23]?|phi3|smollm3|lfm2)$": ["head_dim"],
-    r"^(jamba|falcon_h1|starcoder2|phimoe|glm4v_moe_text)$": ["head_dim"],
+    r"^(jamba|falcon_h1|starcoder2|phimoe|glm4v_moe_text|glm_ocr_text)$": ["head_dim"],
     r"^(apertus|bamba|bitnet|doge|dots1|ernie4_5_moe|exaone.*|flex_olmo|lfm2_moe)$": ["head_dim"],
     r"^(nanochat|olmo_hybrid)$": ["head_dim"],
     r"^gemma4_text$": ["global_head_dim", "num_global_key_value_heads"],
@@ -108,6 +108,13 @@ SUB_TYPES = {
     "got_ocr2": {"text_config": ["qwen2"]},
     "paligemma": {"text_config": ["gemma", "gemma2"], "vision_config": ["siglip_vision_model"]},
     "llava_onevision": {"text_config": ["qwen2"], "vision_config": ["siglip_vision_model"]},
+    "internvl": {"text_config": ["qwen2", "qwen3"]},
+    "aya_vision": {"text_config": ["cohere2"], "vision_config": ["siglip_vision_model"]},
+    "cohere2_vision": {"text_config": ["cohere2"], "vision_config": ["siglip_vision_model"]},
+    "lfm2_vl": {"text_config": ["lfm2"], "vision_config": ["siglip2_vision_model"]},
+    "lighton_ocr": {"text_config": ["qwen3"], "vision_config": ["pixtral"]},
+    "exaone4_5": {"text_config": ["exaone4"], "vision_config": ["exaone4_5_vision"]},
+    "glmasr": {"text_config": ["llama"], "audio_config": ["glmasr_encoder"]},
     "idefics3": {"text_config": ["llama"]},
     "smolvlm": {"text_config": ["llama"]},
     "gemma4_assistant": {"text_config": ["gemma4_text"]},
@@ -197,7 +204,7 @@ def make_consistent(model_type: str, config: Json, layers: int, random: Random) 
     """Sets what must agree with the keys that were drawn."""
     if model_type == "mamba2":
         config["head_dim"] = config["hidden_size"] * config["expand"] // config["num_heads"]
-    elif re.search(r"^(qwen2(_5)?_vl|glm4v(_moe)?)_text$", model_type):
+    elif re.search(r"^(qwen2(_5)?_vl|glm4v(_moe)?|glm_ocr)_text$", model_type):
         pairs = config.get("head_dim", config["hidden_size"] // config["num_attention_heads"]) // 2
         rope = {"rope_type": "default", "mrope_section": [pairs - 2, 1, 1]}
         config["rope_parameters"] = rope | {"partial_rotary_factor": 1.0}
