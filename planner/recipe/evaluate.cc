@@ -133,11 +133,8 @@ int64_t Scope::Compute(const Term& term) {
       return Size(term.text);
     case Operator::kItem:
       return Item(term);
-    case Operator::kLength: {
-      const JsonNode list = Find(term.text);
-      if (!list.is_number() && !list.is_array()) reading_.Fail(list.Error("expected a list"));
-      return list.is_array() ? static_cast<int64_t>(list.size()) : 1;
-    }
+    case Operator::kLength:
+      return Length(term);
     case Operator::kIsList:
       return number(Find(term.text).is_array());
     case Operator::kIsSet: {
@@ -179,6 +176,12 @@ int64_t Scope::Arithmetic(const Term& term) {
   if (result.overflowed() && b == 0) reading_.Fail(formula_->source.Error("this divides by zero"));
   if (result.overflowed()) reading_.Overflow(config_.keys);
   return result.ValueOr(1);
+}
+
+int64_t Scope::Length(const Term& term) {
+  const JsonNode list = Find(term.text);
+  if (!list.is_number() && !list.is_array()) reading_.Fail(list.Error("expected a list"));
+  return list.is_array() ? static_cast<int64_t>(list.size()) : 1;
 }
 
 // A lone number stands for every item of a list.

@@ -57,9 +57,9 @@ void Reading::Overflow(const JsonNode& config) {
            .Error("the model's size overflows the limit of 2^56 elements"));
 }
 
-Scope::Scope(const ConfigSection& config, const Lineage& lineage, Reading& reading,
+Scope::Scope(ConfigSection config, const Lineage& lineage, Reading& reading,
              std::vector<Local> locals, JsonNode overrides)
-    : config_(config),
+    : config_(std::move(config)),
       reading_(reading),
       locals_(std::move(locals)),
       overrides_(std::move(overrides)) {

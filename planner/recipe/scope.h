@@ -55,7 +55,7 @@ class Scope {
  public:
   // Applies the recipes, and those of their cases that hold. The keys of `overrides` take the place
   // of the config's.
-  Scope(const ConfigSection& config, const Lineage& lineage, Reading& reading,
+  Scope(ConfigSection config, const Lineage& lineage, Reading& reading,
         std::vector<Local> locals = {}, JsonNode overrides = {});
 
   // The setting's value, unless it is computed. Not present if it is not set.
@@ -122,6 +122,7 @@ class Scope {
   int64_t ValueOrZero(const Term& term);
   int64_t Compute(const Term& term);
   int64_t Arithmetic(const Term& term);
+  int64_t Length(const Term& term);
   int64_t Item(const Term& term);
   int64_t Scale(const Term& term);
   int64_t Position(const Term& term);

@@ -79,18 +79,19 @@ void ReadLayerConfigs(Scope& model, std::vector<LayerChoice>& choices) {
 // transformers' `per_layer_config`: {"5": {"head_dim": 512}}.
 void ReadOverrides(Scope& model, std::vector<LayerChoice>& choices) {
   recipe::Reading& reading = model.reading();
-  const std::vector<JsonNode> modelled = reading.Items(
-      model.Find("per_layer_config").present() ? model.Find("per_layer_keys") : JsonNode());
+  recipe::Names modelled;
+  if (model.Find("per_layer_config").present()) {
+    for (const JsonNode& name : reading.Items(model.Find("per_layer_keys"))) {
+      modelled.push_back(reading.Take(name.String()));
+    }
+  }
   for (const auto& [number, keys] : reading.Members(model.config()["per_layer_config"])) {
     size_t index = 0;
     if (!absl::SimpleAtoi(number, &index) || index >= choices.size()) {
       reading.Fail(keys.Error("there is no such layer"));
     }
     for (const auto& [key, value] : reading.Members(keys)) {
-      const auto is_key = [&key](const JsonNode& name) {
-        return name.String().value_or("") == key;
-      };
-      if (std::ranges::any_of(modelled, is_key)) continue;
+      if (std::ranges::find(modelled, key) != modelled.end()) continue;
       reading.Fail(value.Error("blockfit does not model this key for single layers",
                                absl::StatusCode::kUnimplemented));
       break;
@@ -185,7 +186,7 @@ class BlockBuilder {
     WritePart("block", layer, block);
     if (reading.ok() && !IsCoherent(block)) {
       reading.Fail(family_.recipes.back()->own.source.Error(
-          "a block's \"cache\", \"state\" or \"widths\" lacks a size, or its sizes disagree"));
+          R"(a block's "cache", "state" or "widths" lacks a size, or its sizes disagree)"));
     }
     if (block.attention) {
       if (choice.evicts) ReadSpan(type, layer, *block.attention);

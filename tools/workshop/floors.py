@@ -16,7 +16,7 @@ FLOORS: dict[str, list[tuple[str, float, float]]] = {
     "commands": [(r"(\d+) of \d+ answered", 167, math.inf), (r"(\d+) said to run", 0, 5)],
     # The one count that differs is Qwen3-ASR's, for which transformers builds another model.
     "configs": [
-        (r"(\d+) of \d+ answered", 129, math.inf),
+        (r"(\d+) of \d+ answered", 133, math.inf),
         (r"(\d+) of \d+ counts exact", 91, math.inf),
         (r"(\d+) wrong", 0, 1),
     ],
