@@ -43,6 +43,9 @@ struct CacheLayout {
   // what SGLang's separate pools for state and for sliding windows hold.
   int64_t max_requests = 0;
   std::vector<CacheGroup> groups;
+  // Requests that start alike surely hold one copy of their common pages. That takes prefix
+  // caching, and layers that all keep every token: a window's copy may have been evicted.
+  bool shares_prefixes = false;
 };
 
 // The most pages that one request of `tokens` tokens holds in `group`, over
@@ -73,6 +76,23 @@ constexpr int64_t PagesPerRequest(const CacheLayout& layout, int64_t tokens) noe
     total += PagesPerRequest(group, tokens);
   }
   return total;
+}
+
+// The same once its prompt is read, when a window holds no batch beyond its own length.
+constexpr int64_t SettledPages(CacheGroup group, int64_t tokens) noexcept {
+  group.tokens_in_flight = 0;
+  return PagesPerRequest(group, tokens);
+}
+
+// The most that all requests together hold beyond their SettledPages: they share the batches.
+constexpr int64_t PagesInFlight(const CacheGroup& group) noexcept {
+  return group.count *
+         ((group.tokens_in_flight + group.tokens_per_page - 1) / group.tokens_per_page);
+}
+
+// The whole pages of a prefix, in a group that keeps every token.
+constexpr int64_t PrefixPages(const CacheGroup& group, int64_t tokens) noexcept {
+  return group.count * (tokens / group.tokens_per_page);
 }
 
 }  // namespace blockfit

@@ -1,7 +1,6 @@
 #include "planner/budget/request.h"
 
 #include <array>
-#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -31,20 +30,6 @@ constexpr auto kKvDtypes = std::to_array<Named<KvDtype>>({
     {"nvfp4", KvDtype::kNvfp4},
 });
 
-absl::StatusOr<LengthShare> ParseLengthShare(std::string_view text) {
-  const std::vector<std::string_view> halves = absl::StrSplit(text, ':');
-  if (halves.size() != 2) {
-    return BadInput("'{}' is not LENGTH:SHARE, as in 2k:70%,32k:30%", Abbreviate(text));
-  }
-  std::string_view share = absl::StripAsciiWhitespace(halves[1]);
-  const double whole = absl::ConsumeSuffix(&share, "%") ? 100 : 1;
-  LengthShare part;
-  ASSIGN_OR_RETURN(part.tokens, ParseTokenCount(absl::StripAsciiWhitespace(halves[0])));
-  ASSIGN_OR_RETURN(part.share, ParseNumber(share));
-  part.share /= whole;
-  return part;
-}
-
 }  // namespace
 
 absl::StatusOr<EngineVersion> ParseEngineVersion(std::string_view text) {
@@ -70,21 +55,6 @@ absl::StatusOr<KvDtype> ParseKvDtype(std::string_view text) {
 }
 
 std::string_view KvDtypeName(KvDtype dtype) { return NameOf(kKvDtypes, dtype); }
-
-absl::StatusOr<std::vector<LengthShare>> ParseLengths(std::string_view text) {
-  std::vector<LengthShare> mix;
-  double total = 0;
-  for (const std::string_view part : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
-    ASSIGN_OR_RETURN(mix.emplace_back(), ParseLengthShare(part));
-    total += mix.back().share;
-  }
-  // Thirds typed as 33% are close enough.
-  if (!(std::abs(total - 1) <= 0.0101)) {
-    return BadInput("the shares in '{}' sum to {:.4g}%, not 100%", Abbreviate(text), 100 * total);
-  }
-  for (LengthShare& part : mix) part.share /= total;
-  return mix;
-}
 
 absl::StatusOr<std::vector<int64_t>> ParsePartition(std::string_view text) {
   std::vector<int64_t> partition;

@@ -15,6 +15,8 @@
 #include "planner/budget/features.h"
 #include "planner/footprint/footprint.h"
 #include "planner/hardware/gpu.h"
+#include "planner/workload/lengths.h"
+#include "planner/workload/traffic.h"
 #include "quant/layout/dtype.h"
 
 namespace blockfit {
@@ -53,15 +55,6 @@ enum class KvDtype : uint8_t {
 absl::StatusOr<KvDtype> ParseKvDtype(std::string_view text);
 std::string_view KvDtypeName(KvDtype dtype);
 
-// One part of a mix of request lengths.
-struct LengthShare {
-  int64_t tokens = 0;
-  double share = 0;  // The shares of a mix sum to 1.
-};
-
-// Reads "2k:70%,32k:30%". Shares are percentages that sum to 100, or fractions that sum to 1.
-absl::StatusOr<std::vector<LengthShare>> ParseLengths(std::string_view text);
-
 // Reads "20,12".
 absl::StatusOr<std::vector<int64_t>> ParsePartition(std::string_view text);
 
@@ -74,6 +67,9 @@ struct Corrections {
   int64_t runtime_bytes = 0;
   int64_t graph_bytes = 0;
   int64_t context_bytes = 0;
+  // Measured over predicted times: of every step, and then of the first token.
+  double step_scale = 1;
+  double first_token_scale = 1;
 };
 
 // Every unset field takes the engine's own default.
@@ -147,6 +143,15 @@ struct PlanRequest {
   // Pasted flags that would be refused as unknown or not modelled, but are to be taken as changing
   // no memory.
   std::vector<std::string> allowed_flags;
+
+  // With this, a plan has a speed. It also gives `lengths` and `context`, unless they are set.
+  std::optional<Traffic> traffic;
+  // They count in the verdict. Without `traffic`, every user is decoding at the planned length.
+  std::vector<LatencyLimit> limits;
+  // Tokens that all requests start with, which the engine keeps and computes once.
+  int64_t shared_prefix = 0;
+  // With speculation, the chance that a proposed token is right, if those before it were.
+  double acceptance = 0.7;
 };
 
 }  // namespace blockfit

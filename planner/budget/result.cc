@@ -18,6 +18,12 @@ std::string_view VerdictName(Verdict verdict) {
   return NameOf(kNames, verdict);
 }
 
+std::string_view SpeedBindingName(SpeedBinding binding) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"bandwidth", "compute", "link", "overheads", "cache", "sequences"});
+  return kNames[static_cast<size_t>(binding)];
+}
+
 std::string_view BindingName(Binding binding) {
   static constexpr auto kNames = std::to_array<Named<Binding>>({
       {"weights", Binding::kWeights},

@@ -4,6 +4,7 @@
 #define BLOCKFIT_PLANNER_BUDGET_RESULT_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,6 +32,10 @@ enum class Binding : uint8_t {
   kStartup,    // The engine refuses, or may fail, to start: see `warnings`.
 };
 
+// What sets the speed. The last two keep requests waiting in a queue.
+enum class SpeedBinding : uint8_t { kBandwidth, kCompute, kLink, kOverheads, kCache, kSequences };
+
+std::string_view SpeedBindingName(SpeedBinding binding);
 std::string_view VerdictName(Verdict verdict);
 std::string_view BindingName(Binding binding);
 std::string_view CacheGroupKindName(CacheGroupKind kind);
@@ -92,6 +97,37 @@ struct Suggestion {
   int64_t users = 0;
 };
 
+// A modelled figure, and the ends of its band.
+struct Banded {
+  double expected = 0;
+  double low = 0;
+  double high = 0;
+};
+
+struct JudgedLimit {
+  LatencyLimit limit;
+  Banded seconds;
+  Verdict verdict = Verdict::kNo;
+};
+
+// Means over all replicas, under a plan's traffic.
+struct Speed {
+  Traffic traffic;             // As planned: lengths are cut to the context.
+  Banded first_token_seconds;  // Infinite where a queue grows without end.
+  Banded token_seconds;
+  Banded output_tokens_per_second;
+  double requests_per_second = 0;
+  double most_requests_per_second = 0;  // With every replica full.
+  double running = 0;                   // Requests in each replica or attention group.
+  SpeedBinding binding = SpeedBinding::kBandwidth;
+  std::vector<JudgedLimit> limits;
+  // Of the limits, and of keeping up with a rate. A plan's verdict is the worse of these two.
+  Verdict verdict = Verdict::kFits;
+  Verdict memory_verdict = Verdict::kFits;
+};
+
+struct ReplicaWork;
+
 struct PlanResult {
   Verdict verdict = Verdict::kNo;
   Binding binding = Binding::kWeights;
@@ -131,6 +167,10 @@ struct PlanResult {
   std::vector<Suggestion> suggestions;
   LaunchCommand launch;
   bool estimated = false;  // It rests on Model::OrEstimate's guesses.
+
+  // Only for a request with traffic or limits, and only if a request may have room to run.
+  std::optional<Speed> speed;
+  std::shared_ptr<const ReplicaWork> work;  // What `speed` was worked out from.
 };
 
 }  // namespace blockfit

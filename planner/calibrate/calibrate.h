@@ -19,7 +19,7 @@
 namespace blockfit {
 
 struct CalibrationTerm {
-  enum class Unit : uint8_t { kBytes, kTokens, kRequests };
+  enum class Unit : uint8_t { kBytes, kTokens, kRequests, kReal };
 
   std::string term;  // A key of the plan's JSON, such as "cache_bytes", or a measured format.
   Unit unit = Unit::kBytes;

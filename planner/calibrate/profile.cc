@@ -29,7 +29,8 @@
 namespace blockfit {
 namespace {
 
-constexpr int64_t kProfileVersion = 1;
+// Version 2 added `speed`. A profile without it is written as version 1, which all releases read.
+constexpr int64_t kProfileVersion = 2;
 constexpr int64_t kMostCorrection = 1024 * kGiB;
 
 absl::StatusOr<CalibrationProfile::Overheads> ReadOverheads(const JsonNode& node) {
@@ -48,6 +49,36 @@ absl::StatusOr<CalibrationProfile::Overheads> ReadOverheads(const JsonNode& node
     ASSIGN_OR_RETURN(*field, node[key].IntOr(0, -kMostCorrection, kMostCorrection));
   }
   return overheads;
+}
+
+absl::StatusOr<CalibrationProfile::Timing> ReadTiming(const JsonNode& node) {
+  RETURN_IF_ERROR(node.CheckKeys({"engine", "gpu", "step_scale", "first_token_scale"}));
+  ASSIGN_OR_RETURN(const Engine engine, node["engine"].Parse(ParseEngine));
+  CalibrationProfile::Timing timing = {.engine = engine.kind};
+  ASSIGN_OR_RETURN(timing.gpu, node["gpu"].String());
+  for (const auto& [key, scale] : {std::pair("step_scale", &timing.step_scale),
+                                   std::pair("first_token_scale", &timing.first_token_scale)}) {
+    ASSIGN_OR_RETURN(*scale, node[key].DoubleOr(1));
+    if (*scale < 1 / kMostTimeScale || *scale > kMostTimeScale) {
+      return node[key].Error(
+          fmt::format("it must be from {} to {}", 1 / kMostTimeScale, kMostTimeScale));
+    }
+  }
+  return timing;
+}
+
+absl::Status ApplyTiming(const CalibrationProfile::Timing& timing, const PlanRequest& request,
+                         Corrections& corrections) {
+  const std::string gpu =
+      VariantLabel(request.stage_gpus.empty() ? request.gpu : request.stage_gpus[0]);
+  if (timing.engine != request.engine.kind || !SameName(timing.gpu, gpu)) {
+    return BadInput("the profile's speed is for {} on {}, not {} on {}",
+                    EngineKindName(timing.engine), Abbreviate(timing.gpu),
+                    EngineKindName(request.engine.kind), gpu);
+  }
+  corrections.step_scale = timing.step_scale;
+  corrections.first_token_scale = timing.first_token_scale;
+  return absl::OkStatus();
 }
 
 absl::Status CheckOverheadsApply(const CalibrationProfile::Overheads& overheads,
@@ -91,8 +122,8 @@ absl::StatusOr<CalibrationProfile> EmptyProfile(const Model& model) {
 
 absl::StatusOr<CalibrationProfile> ReadProfile(const JsonNode& file) {
   RETURN_IF_ERROR(file.Version(kProfileVersion).status());
-  RETURN_IF_ERROR(
-      file.CheckKeys({"version", "model_type", "parameters", "weight_scale", "overheads"}));
+  RETURN_IF_ERROR(file.CheckKeys(
+      {"version", "model_type", "parameters", "weight_scale", "overheads", "speed"}));
   CalibrationProfile profile;
   ASSIGN_OR_RETURN(profile.model_type, file["model_type"].String());
   ASSIGN_OR_RETURN(profile.parameters, file["parameters"].Int(1));
@@ -110,16 +141,25 @@ absl::StatusOr<CalibrationProfile> ReadProfile(const JsonNode& file) {
   if (file["overheads"].present()) {
     ASSIGN_OR_RETURN(profile.overheads, ReadOverheads(file["overheads"]));
   }
+  if (file["speed"].present()) {
+    ASSIGN_OR_RETURN(profile.speed, ReadTiming(file["speed"]));
+  }
   return profile;
 }
 
 JsonDocument ProfileJson(const CalibrationProfile& profile) {
   boost::json::object scales;
   for (const auto& [format, scale] : profile.weight_scale) scales[format] = scale;
-  boost::json::object file{{"version", kProfileVersion},
+  boost::json::object file{{"version", profile.speed ? kProfileVersion : 1},
                            {"model_type", profile.model_type},
                            {"parameters", profile.parameters},
                            {"weight_scale", std::move(scales)}};
+  if (const auto& speed = profile.speed) {
+    file["speed"] = {{"engine", EngineKindName(speed->engine)},
+                     {"gpu", speed->gpu},
+                     {"step_scale", speed->step_scale},
+                     {"first_token_scale", speed->first_token_scale}};
+  }
   if (const auto& overheads = profile.overheads) {
     file["overheads"] = {{"engine", EngineName(overheads->engine)},
                          {"gpu", overheads->gpu},
@@ -158,11 +198,14 @@ absl::Status ApplyProfile(const CalibrationProfile& profile, const Model& model,
         .context_bytes = overheads->context_bytes};
   }
 
+  if (profile.speed) RETURN_IF_ERROR(ApplyTiming(*profile.speed, plain, corrections));
   ASSIGN_OR_RETURN(const PlanResult plan, Plan(model, plain));
   if (const auto scale = profile.weight_scale.find(plan.settings.quant);
       scale != profile.weight_scale.end()) {
     const int64_t weights = plan.ranks[static_cast<size_t>(plan.tightest_rank)].weight_bytes;
     corrections.weight_bytes = std::llround(static_cast<double>(weights) * (scale->second - 1));
+  } else if (!profile.overheads && profile.speed) {
+    corrections.label = "a profile from a benchmark, in its speed alone";
   } else if (!profile.overheads) {
     return BadInput("the profile has no measurement of the format '{}'", plan.settings.quant);
   } else {

@@ -28,6 +28,14 @@ struct CalibrationProfile {
     int64_t context_bytes = 0;
   };
 
+  // What benchmarks showed on one kind of GPU: measured over predicted times.
+  struct Timing {
+    EngineKind engine = EngineKind::kVllm;
+    std::string gpu;
+    double step_scale = 1;
+    double first_token_scale = 1;
+  };
+
   // These two tell one model from another.
   std::string model_type;
   int64_t parameters = 0;
@@ -36,6 +44,7 @@ struct CalibrationProfile {
   std::map<std::string, double> weight_scale;
   // Unset in a profile that was made from a measurement alone.
   std::optional<Overheads> overheads;
+  std::optional<Timing> speed;
 };
 
 // A profile of `model` that corrects nothing.
@@ -55,6 +64,8 @@ bool SimilarGpuMemory(int64_t a, int64_t b);
 // Past this ratio of observed to predicted weights, either way, the observation is of another
 // model.
 inline constexpr double kMostWeightScale = 1.25;
+// Likewise for times.
+inline constexpr double kMostTimeScale = 8;
 
 }  // namespace blockfit
 

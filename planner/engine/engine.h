@@ -41,6 +41,12 @@ struct EngineTraits {
   std::string_view rank_order_variable;
   std::string_view node_rank_flag;
   std::string_view rendezvous_flag;
+
+  bool mixes_prefill = false;  // Prompts share steps with decoding, and do not hold it up.
+  // The flag that makes a server one half of a split between prefill and decoding, and its values.
+  std::string_view split_flag;
+  std::string_view prefill_role;
+  std::string_view decode_role;
 };
 
 // Immutable, and so thread-safe. An engine overrides the pure functions and either CreateReplica or

@@ -129,6 +129,12 @@ Demand Paging::DemandOf(int64_t tokens) const {
   return {.pages = static_cast<double>(pages)};
 }
 
+double Paging::SettledDemand(int64_t tokens) const {
+  int64_t pages = 0;
+  for (const CacheGroup& group : groups_) pages += SettledPages(group, tokens);
+  return static_cast<double>(pages);
+}
+
 Demand Paging::MeanDemand(std::span<const LengthShare> mix, int64_t context) const {
   if (mix.empty()) return DemandOf(context);
   Demand mean;
@@ -136,17 +142,10 @@ Demand Paging::MeanDemand(std::span<const LengthShare> mix, int64_t context) con
     const Demand demand = DemandOf(part.tokens);
     mean.pages += part.share * demand.pages;
     mean.sliding_tokens += part.share * demand.sliding_tokens;
-    for (CacheGroup group : groups_) {
-      const int64_t held = PagesPerRequest(group, part.tokens);
-      group.tokens_in_flight = 0;
-      mean.in_flight +=
-          part.share * static_cast<double>(held - PagesPerRequest(group, part.tokens));
-    }
+    mean.in_flight += part.share * (demand.pages - SettledDemand(part.tokens));
   }
-  for (const CacheGroup& group : groups_) {
-    mean.shared_limit +=
-        static_cast<double>(group.count * CeilDiv(group.tokens_in_flight, group.tokens_per_page));
-  }
+  for (const CacheGroup& group : groups_)
+    mean.shared_limit += static_cast<double>(PagesInFlight(group));
   return mean;
 }
 

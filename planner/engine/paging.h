@@ -111,6 +111,8 @@ class Paging {
   Room RoomIn(int64_t pool_bytes, const PageCost& cost) const {
     return pool_bytes > 0 ? Divide(pool_bytes, cost) : Room{.pages = 0, .slots = 0};
   }
+  // The pages of a request whose prompt has been read.
+  double SettledDemand(int64_t tokens) const;
   // Of the mix's mean request or, without a mix, of one of the full context.
   Demand MeanDemand(std::span<const LengthShare> mix, int64_t context) const;
   double Requests(const Room& room, const Demand& demand) const {

@@ -69,6 +69,36 @@ absl::Status UpdateGpu(const JsonNode& card, Gpu& gpu) {
   return absl::OkStatus();
 }
 
+absl::Status UpdateRates(const JsonNode& node, GpuRates& rates) {
+  constexpr auto kLinks = std::to_array<Named<bool>>(
+      {{"pcie", false}, {"nvlink", true}, {"xgmi", true}, {"ethernet", false}});
+  RETURN_IF_ERROR(node.CheckKeys({"memory_gb_per_s", "tflops", "fp8_tflops", "fp4_tflops", "link",
+                                  "link_gb_per_s", "inferred"}));
+  const struct {
+    std::string_view key;
+    double& rate;
+    double unit;
+    bool needed;
+  } figures[] = {{"memory_gb_per_s", rates.memory_bytes, 1e9, true},
+                 {"tflops", rates.operations_16, 1e12, true},
+                 {"fp8_tflops", rates.operations_8, 1e12, false},
+                 {"fp4_tflops", rates.operations_4, 1e12, false},
+                 {"link_gb_per_s", rates.link_bytes, 1e9, true}};
+  for (const auto& [key, rate, unit, needed] : figures) {
+    if (!node[key].present() && (rate > 0 || !needed)) continue;
+    ASSIGN_OR_RETURN(const double figure, node[key].Parse(ParseNumber));
+    if (figure < 0.01 || figure > 1e7) return node[key].Error("it must be from 0.01 to 10000000");
+    rate = figure * unit;
+  }
+  if (const JsonNode link = node["link"]; link.present()) {
+    ASSIGN_OR_RETURN(rates.fabric, link.Parse([&kLinks](std::string_view text) {
+      return ParseName(kLinks, "link", text);
+    }));
+  }
+  ASSIGN_OR_RETURN(rates.inferred, node["inferred"].BoolOr(false));
+  return absl::OkStatus();
+}
+
 // Takes "4x" or "4 x " off the front of `text`.
 std::optional<std::string_view> ConsumeCount(std::string_view& text) {
   const size_t digits = text.find_first_not_of("0123456789");
@@ -114,7 +144,7 @@ absl::StatusOr<GpuCatalogue> GpuCatalogue::With(const JsonNode& file) const {
 
 absl::Status GpuCatalogue::Add(const JsonNode& card) {
   RETURN_IF_ERROR(card.CheckKeys({"name", "aliases", "memory", "inferred", "compute_capability",
-                                  "vendor", "unified_memory", "mig"}));
+                                  "vendor", "unified_memory", "mig", "rates", "variants"}));
   ASSIGN_OR_RETURN(std::string name, card["name"].Text());
   const std::string key = LookupKey(name);
   if (key.empty()) return card["name"].Error("it names no card");
@@ -124,6 +154,8 @@ absl::Status GpuCatalogue::Add(const JsonNode& card) {
   gpus_[position].name = std::move(name);
   RETURN_IF_ERROR(UpdateGpu(card, gpus_[position]));
   if (card["mig"].present()) RETURN_IF_ERROR(AddSlices(card["mig"], position));
+  if (auto variant = variants_.extract(key)) gpus_[position].rates = std::move(variant.mapped());
+  RETURN_IF_ERROR(AddRates(card, position));
   if (!card["aliases"].present()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<JsonNode> aliases, card["aliases"].Items());
   for (const JsonNode& alias : aliases) {
@@ -145,6 +177,21 @@ absl::Status GpuCatalogue::AddSlices(const JsonNode& slices, size_t position) {
   return absl::OkStatus();
 }
 
+absl::Status GpuCatalogue::AddRates(const JsonNode& card, size_t position) {
+  GpuRates& own = gpus_[position].rates;
+  if (card["rates"].present()) RETURN_IF_ERROR(UpdateRates(card["rates"], own));
+  if (!card["variants"].present()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto variants, card["variants"].Members());
+  for (const auto& [name, changes] : variants) {
+    GpuRates rates = own;
+    rates.variant = name;
+    RETURN_IF_ERROR(UpdateRates(changes, rates));
+    index_[LookupKey(name)] = position;
+    variants_[LookupKey(name)] = std::move(rates);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Gpu> GpuCatalogue::FindSlice(size_t position, std::string_view key) const {
   Gpu gpu = gpus_[position];
   const auto slices = slices_.find(position);
@@ -159,6 +206,11 @@ absl::StatusOr<Gpu> GpuCatalogue::FindSlice(size_t position, std::string_view ke
     gpu.share = static_cast<double>(profile[0] - '0') / (slices->second.back().first[0] - '0');
     absl::StrAppend(&gpu.name, "-mig-", profile);
     gpu.memory_bytes = bytes;
+    GpuRates& rates = gpu.rates;
+    for (double* const rate :
+         {&rates.memory_bytes, &rates.operations_16, &rates.operations_8, &rates.operations_4})
+      *rate *= gpu.share;
+    rates.inferred = true;
     gpu.memory_inferred = true;  // Drivers differ by a few hundred MiB.
     return gpu;
   }
@@ -169,7 +221,12 @@ bool GpuCatalogue::Has(std::string_view name) const { return index_.contains(Loo
 
 absl::StatusOr<Gpu> GpuCatalogue::Find(std::string_view name) const {
   const std::string key = LookupKey(name);
-  if (const auto found = index_.find(key); found != index_.end()) return gpus_[found->second];
+  if (const auto found = index_.find(key); found != index_.end()) {
+    Gpu gpu = gpus_[found->second];
+    if (const auto variant = variants_.find(key); variant != variants_.end())
+      gpu.rates = variant->second;
+    return gpu;
+  }
 
   if (const size_t mig = key.rfind("mig"); mig != std::string::npos) {
     const auto card = index_.find(key.substr(0, mig));

@@ -41,12 +41,15 @@ class GpuCatalogue {
   absl::Status Add(const JsonNode& card);
   absl::Status AddSlices(const JsonNode& slices, size_t position);
   absl::StatusOr<Gpu> FindSlice(size_t position, std::string_view key) const;
+  absl::Status AddRates(const JsonNode& card, size_t position);
 
   std::vector<Gpu> gpus_;
   // Normalized names and aliases to positions in `gpus_`.
   absl::flat_hash_map<std::string, size_t> index_;
   // The MIG profiles of the cards at those positions, such as "3g.40gb", with their bytes.
   absl::flat_hash_map<size_t, std::vector<std::pair<std::string, int64_t>>> slices_;
+  // Those of the aliases that have rates of their own.
+  absl::flat_hash_map<std::string, GpuRates> variants_;
 };
 
 // A size that a GPU could have: "24" has no unit, and is refused.

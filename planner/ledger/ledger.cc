@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status.h"
@@ -31,10 +32,20 @@ constexpr Ticket kSlotMask = kSerialStep - 1;
 // The last position is not used: tickets hold position + 1, to never be zero.
 constexpr int64_t kMaxSlots = kSlotMask;
 
+// What requests hold, in pages.
+struct Charge {
+  int64_t settled = 0;
+  int64_t in_flight = 0;  // Beyond their windows, while their prompts are read.
+};
+
+// A prefix's id and its pages.
+using PrefixKey = std::pair<uint64_t, int64_t>;
+
 struct Slot {
   Ticket ticket = 0;  // Zero while the slot is free.
   int64_t tokens = 0;
-  int64_t pages = 0;
+  Charge charge;  // With the prefix.
+  PrefixKey prefix;
 };
 
 }  // namespace
@@ -48,13 +59,31 @@ struct Ledger::State {
     return &slots[position];
   }
 
+  // Nullopt for a bad length.
+  std::optional<Charge> ChargeFor(int64_t tokens) const {
+    if (tokens < 1 || tokens > context) return std::nullopt;
+    const int64_t most = PagesPerRequest(layout, tokens);
+    if (most > pages) return std::nullopt;
+    if (most_in_flight == 0) return Charge{.settled = most};
+    int64_t settled = 0;
+    for (const CacheGroup& group : layout.groups) settled += SettledPages(group, tokens);
+    return Charge{settled, most - settled};
+  }
+
+  int64_t Pages(const Charge& all) const {
+    return all.settled + std::min(all.in_flight, most_in_flight);
+  }
+
   // Fixed at creation.
+  int64_t most_in_flight = 0;
   CacheLayout layout;
   int64_t pages = 0;
   int64_t context = 0;
 
   std::mutex mutex;  // Guards all that follows.
-  int64_t used_pages = 0;
+  Charge used;
+  // The requests that have each. Reserved well beyond the slots, so it never grows.
+  absl::flat_hash_map<PrefixKey, int64_t> prefixes;
   Ticket serial = 0;
   std::vector<Slot> slots;
   std::vector<uint32_t> free_slots;  // Has the capacity for every slot.
@@ -89,6 +118,8 @@ absl::StatusOr<std::unique_ptr<Ledger>> Ledger::Create(const PlanResult& plan,
   const auto slots =
       static_cast<uint32_t>(std::clamp<int64_t>(plan.cache.max_requests, 1, kMaxSlots));
   state->slots.resize(slots);
+  for (const CacheGroup& group : plan.cache.groups) state->most_in_flight += PagesInFlight(group);
+  if (plan.cache.shares_prefixes) state->prefixes.reserve((size_t{2} * slots) + 64);
   state->free_slots.reserve(slots);
   for (uint32_t slot = slots; slot > 0; --slot) {
     state->free_slots.push_back(slot - 1);
@@ -101,46 +132,55 @@ Ledger::Ledger(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Ledger::~Ledger() = default;
 
 std::optional<int64_t> Ledger::PagesFor(int64_t tokens) const {
-  if (tokens < 1 || tokens > state_->context) return std::nullopt;
-  const int64_t pages = PagesPerRequest(state_->layout, tokens);
-  if (pages > state_->pages) return std::nullopt;
-  return pages;
+  const std::optional<Charge> charge = state_->ChargeFor(tokens);
+  return charge ? std::optional(state_->Pages(*charge)) : std::nullopt;
 }
 
-Admission Ledger::Admit(int64_t tokens) {
-  const std::optional<int64_t> pages = PagesFor(tokens);
-  if (!pages) return {.outcome = LedgerOutcome::kBadLength};
+Admission Ledger::Admit(int64_t tokens) { return Admit(tokens, {}); }
 
+Admission Ledger::Admit(int64_t tokens, const Prefix& prefix) {
   State& state = *state_;
+  const std::optional<Charge> charge = state.ChargeFor(tokens);
+  if (!charge || prefix.tokens < 0 || prefix.tokens > tokens) {
+    return {.outcome = LedgerOutcome::kBadLength};
+  }
+  PrefixKey key = {prefix.id, 0};
+  if (prefix.tokens > 0 && state.layout.shares_prefixes) {
+    // An engine always computes a request's last token.
+    for (const CacheGroup& group : state.layout.groups)
+      key.second += PrefixPages(group, std::min(prefix.tokens, tokens - 1));
+  }
+
   const std::scoped_lock lock(state.mutex);
-  if (*pages > state.pages - state.used_pages) {
-    return {.outcome = LedgerOutcome::kCacheFull};
-  }
-  if (state.free_slots.empty()) {
-    return {.outcome = LedgerOutcome::kSequenceLimit};
-  }
+  const int64_t held = key.second > 0 && state.prefixes.contains(key) ? key.second : 0;
+  const Charge used = {state.used.settled + charge->settled - held,
+                       state.used.in_flight + charge->in_flight};
+  if (state.Pages(used) > state.pages) return {.outcome = LedgerOutcome::kCacheFull};
+  if (state.free_slots.empty()) return {.outcome = LedgerOutcome::kSequenceLimit};
   const uint32_t position = state.free_slots.back();
   state.free_slots.pop_back();
-  state.used_pages += *pages;
+  state.used = used;
+  if (key.second > 0) ++state.prefixes[key];
   state.serial += kSerialStep;
   const Ticket ticket = state.serial | (position + 1);
-  state.slots[position] = {.ticket = ticket, .tokens = tokens, .pages = *pages};
+  state.slots[position] = {.ticket = ticket, .tokens = tokens, .charge = *charge, .prefix = key};
   return {.ticket = ticket};
 }
 
 LedgerOutcome Ledger::Grow(Ticket ticket, int64_t total_tokens) {
-  const std::optional<int64_t> pages = PagesFor(total_tokens);
-
   State& state = *state_;
+  const std::optional<Charge> charge = state.ChargeFor(total_tokens);
+
   const std::scoped_lock lock(state.mutex);
   Slot* const slot = state.Find(ticket);
   if (slot == nullptr) return LedgerOutcome::kUnknownTicket;
-  if (!pages || total_tokens < slot->tokens) return LedgerOutcome::kBadLength;
-  const int64_t more = *pages - slot->pages;
-  if (more > state.pages - state.used_pages) return LedgerOutcome::kCacheFull;
-  state.used_pages += more;
+  if (!charge || total_tokens < slot->tokens) return LedgerOutcome::kBadLength;
+  const Charge used = {state.used.settled + charge->settled - slot->charge.settled,
+                       state.used.in_flight + charge->in_flight - slot->charge.in_flight};
+  if (state.Pages(used) > state.pages) return LedgerOutcome::kCacheFull;
+  state.used = used;
   slot->tokens = total_tokens;
-  slot->pages = *pages;
+  slot->charge = *charge;
   return LedgerOutcome::kOk;
 }
 
@@ -149,7 +189,15 @@ LedgerOutcome Ledger::Release(Ticket ticket) {
   const std::scoped_lock lock(state.mutex);
   Slot* const slot = state.Find(ticket);
   if (slot == nullptr) return LedgerOutcome::kUnknownTicket;
-  state.used_pages -= slot->pages;
+  state.used.settled -= slot->charge.settled;
+  state.used.in_flight -= slot->charge.in_flight;
+  if (slot->prefix.second > 0) {
+    if (const auto holders = state.prefixes.find(slot->prefix); --holders->second > 0) {
+      state.used.settled += slot->prefix.second;
+    } else {
+      state.prefixes.erase(holders);
+    }
+  }
   *slot = {};
   state.free_slots.push_back(static_cast<uint32_t>(slot - state.slots.data()));
   return LedgerOutcome::kOk;
@@ -159,7 +207,7 @@ LedgerUsage Ledger::Usage() const {
   State& state = *state_;
   const std::scoped_lock lock(state.mutex);
   return {.pages = state.pages,
-          .used_pages = state.used_pages,
+          .used_pages = state.Pages(state.used),
           .max_requests = std::ssize(state.slots),
           .requests = std::ssize(state.slots) - std::ssize(state.free_slots)};
 }

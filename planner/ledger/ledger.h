@@ -30,6 +30,12 @@ std::string_view LedgerOutcomeName(LedgerOutcome outcome);
 // Names an admitted request. Zero never does.
 using Ticket = uint64_t;
 
+// The start of a prompt that other requests have too, such as a system prompt.
+struct Prefix {
+  uint64_t id = 0;  // The caller's name for those tokens, such as their hash.
+  int64_t tokens = 0;
+};
+
 struct Admission {
   LedgerOutcome outcome = LedgerOutcome::kOk;
   Ticket ticket = 0;  // Zero unless the outcome is kOk.
@@ -52,8 +58,8 @@ struct LedgerOptions {
 // Counts the cache pages that the requests of one replica hold. A request is
 // charged the most that the engine can hold for its length, in every cache
 // group: sliding layers stop growing at their window, and recurrent layers
-// take one state whatever the length. Shared prefixes earn no discount, so the
-// engine never holds more than the ledger has counted.
+// take one state whatever the length. What windows hold of the batches in
+// flight is charged only up to those batches' size, since all requests share them.
 //
 // All methods are thread-safe, and none but Create allocates.
 class Ledger {
@@ -70,13 +76,18 @@ class Ledger {
   // under 1, past the plan's context, or more than the empty cache holds.
   [[nodiscard]] Admission Admit(int64_t tokens);
 
+  // The same for a request that starts with `prefix`, which `tokens` includes.
+  // The prefix's whole pages are charged once, for as long as any request has
+  // them, if the plan's cache `shares_prefixes`.
+  [[nodiscard]] Admission Admit(int64_t tokens, const Prefix& prefix);
+
   // Lengthens a request to `total_tokens` in all. A request cannot shrink.
   [[nodiscard]] LedgerOutcome Grow(Ticket ticket, int64_t total_tokens);
 
   // Frees a request's pages and ends its ticket.
   [[nodiscard]] LedgerOutcome Release(Ticket ticket);
 
-  // The pages that Admit(tokens) would take, or nullopt for a bad length.
+  // The pages that Admit(tokens) would take of an empty cache, or nullopt for a bad length.
   [[nodiscard]] std::optional<int64_t> PagesFor(int64_t tokens) const;
 
   [[nodiscard]] LedgerUsage Usage() const;

@@ -1,6 +1,7 @@
 #include "planner/plan/capacity.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -33,6 +34,43 @@ std::optional<int64_t> LeastWhere(int64_t least, int64_t most, const Predicate& 
   return most;
 }
 
+// How far the pages of a mix's requests scatter about their mean.
+class Scatter {
+ public:
+  Scatter() = default;
+  Scatter(const Paging& paging, std::span<const LengthShare> mix, const Demand& mean) {
+    if (mix.size() < 2) return;
+    for (const LengthShare& part : mix) {
+      const double excess = paging.SettledDemand(part.tokens) - (mean.pages - mean.in_flight);
+      variance_ += part.share * excess * excess;
+      third_moment_ += part.share * excess * excess * excess;
+      most_excess_ = std::max(most_excess_, excess);
+    }
+  }
+
+  // The requests whose draw fits 99 times in 100, in a pool that holds `requests` of the mean's
+  // `pages`. The quantile of their sum is Cornish and Fisher's, which allows for a long tail.
+  double SureRequests(double requests, double pages) const {
+    constexpr double kScore = 2.326;
+    if (variance_ < 1e-6) return requests;
+    const double tail = (kScore * kScore - 1) / 6 * std::max(third_moment_, 0.0) / variance_;
+    const double half = kScore * std::sqrt(variance_) / pages / 2;
+    const double root = std::sqrt(std::max(requests - tail / pages, 0.0) + half * half) - half;
+    return std::max({root * root, requests * pages / (pages + most_excess_), 1.0});
+  }
+
+ private:
+  double variance_ = 0;
+  double third_moment_ = 0;
+  double most_excess_ = 0;
+};
+
+bool SharesPrefixes(const Paging& paging, const PlanRequest& request) {
+  const auto full = [](const CacheGroup& group) { return group.kind == CacheGroupKind::kFull; };
+  return request.prefix_caching.value_or(true) && !paging.has_state() &&
+         std::ranges::all_of(paging.groups(), full);
+}
+
 class Judge {
  public:
   Judge(const Replica& replica, std::span<const Stage> stages)
@@ -43,13 +81,19 @@ class Judge {
         paging_(replica.paging()),
         stages_(stages),
         longest_(paging_.DemandOf(settings_.context)),
-        mean_(paging_.MeanDemand(setup_.request->lengths, settings_.context)) {}
+        mean_(paging_.MeanDemand(setup_.request->lengths, settings_.context)),
+        scatter_(paging_, setup_.request->lengths, mean_),
+        shares_prefixes_(SharesPrefixes(paging_, *setup_.request)) {
+    if (!shares_prefixes_) return;
+    for (const CacheGroup& group : paging_.groups())
+      prefix_pages_ += PrefixPages(group, setup_.request->shared_prefix);
+  }
 
   PlanResult Result() const;
 
   Assessment Assess() const {
     const double utilization = settings_.utilization;
-    const int64_t low = Users(RoomAt(utilization, BandEnd::kBad));
+    const int64_t low = SureUsers(RoomAt(utilization, BandEnd::kBad));
     const int64_t high = Users(RoomAt(utilization, BandEnd::kGood));
     return {.verdict = VerdictOf(low, high, WorstHazard(utilization)),
             .has_room = low >= settings_.concurrency,
@@ -71,14 +115,22 @@ class Judge {
   }
 
   // No one is served unless a request of the full length has room.
-  int64_t Users(const Room& room, const Demand& mean, const Demand& longest) const {
+  int64_t Users(Room room, Demand mean, const Demand& longest, const Scatter& scatter = {}) const {
     if (paging_.Requests(room, longest) < 1) return 0;
+    // The pool holds the prefix once. Every request has at least a page of its own.
+    const int64_t shared = std::min(prefix_pages_, static_cast<int64_t>(mean.pages) - 1);
+    room.pages -= shared;
+    mean.pages -= static_cast<double>(shared);
+    // Slots of state are the same for every length, so only the pages are drawn.
+    const double drawn = scatter.SureRequests(paging_.Requests({.pages = room.pages}, mean),
+                                              mean.pages - mean.in_flight);
     // A mix's mean is inexact, and must not lose a user to its last bit.
-    const double requests = std::min(paging_.Requests(room, mean) * (1 + 1e-12),
-                                     static_cast<double>(settings_.max_seqs));
-    return static_cast<int64_t>(requests) * setup_.schedulers();
+    const double requests = std::min(paging_.Requests(room, mean), drawn) * (1 + 1e-12);
+    return static_cast<int64_t>(std::min(requests, static_cast<double>(settings_.max_seqs))) *
+           setup_.schedulers();
   }
   int64_t Users(const Room& room) const { return Users(room, mean_, longest_); }
+  int64_t SureUsers(const Room& room) const { return Users(room, mean_, longest_, scatter_); }
 
   Verdict VerdictOf(int64_t users_low, int64_t users_high,
                     const std::optional<Hazard>& hazard) const {
@@ -102,6 +154,9 @@ class Judge {
   std::span<const Stage> stages_;
   Demand longest_;
   Demand mean_;
+  Scatter scatter_;
+  bool shares_prefixes_;
+  int64_t prefix_pages_ = 0;
 };
 
 std::optional<Hazard> Judge::WorstHazard(double utilization) const {
@@ -161,7 +216,7 @@ std::optional<double> Judge::LeastUtilization() const {
   if (setup_.fixed_pool()) return std::nullopt;
   const std::optional<int64_t> least = LeastWhere(1, kSteps, [this](int64_t step) {
     const Room room = RoomAt(static_cast<double>(step) / kSteps, BandEnd::kBad);
-    return Users(room) >= settings_.concurrency &&
+    return SureUsers(room) >= settings_.concurrency &&
            (!rules_.page_per_sequence || room.pages >= settings_.max_seqs);
   });
   if (!least) return std::nullopt;
@@ -228,7 +283,7 @@ PlanResult Judge::Result() const {
   PlanResult result;
   result.settings = settings_;
   result.users = Users(room);
-  result.users_low = Users(RoomAt(utilization, BandEnd::kBad));
+  result.users_low = SureUsers(RoomAt(utilization, BandEnd::kBad));
   result.users_high = Users(RoomAt(utilization, BandEnd::kGood));
   result.max_concurrency = paging_.Requests(room, longest_);
   result.kv_tokens = paging_.LoggedTokens(room, settings_.context);
@@ -245,7 +300,8 @@ PlanResult Judge::Result() const {
                   .page_bytes = cost.page_bytes > 0 ? cost.page_bytes : cost.slot_bytes,
                   .reserved_pages = std::min(rules_.reserved_pages, room.pages),
                   .max_requests = static_cast<int64_t>(requests),
-                  .groups = {paging_.groups().begin(), paging_.groups().end()}};
+                  .groups = {paging_.groups().begin(), paging_.groups().end()},
+                  .shares_prefixes = shares_prefixes_};
 
   result.verdict = VerdictOf(result.users_low, result.users_high, hazard);
   result.binding = WhatBinds(room, result, hazard.has_value());

@@ -47,7 +47,7 @@ PipelineBound::~PipelineBound() = default;
 int64_t PipelineBound::MostUsers(int64_t pp) const {
   const Parts& parts = *parts_;
   const int64_t asked = parts.request.concurrency;
-  if (parts.replica == nullptr) return asked;
+  if (parts.replica == nullptr || parts.request.shared_prefix > 0) return asked;
   const Setup& setup = *parts.setup;
   const int64_t blocks = setup.inventory->num_blocks();
   if (pp < 2 || pp > blocks) return asked;

@@ -11,9 +11,12 @@
 #include "absl/container/inlined_vector.h"
 #include "planner/engine/engine.h"
 #include "planner/plan/capacity.h"
+#include "planner/plan/planned_traffic.h"
 #include "planner/plan/setup.h"
 #include "planner/plan/suggest.h"
+#include "planner/speed/speed.h"
 #include "quant/base/cancellation.h"
+#include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 
@@ -34,6 +37,7 @@ absl::StatusOr<PlanResult> PlanReplica(const Setup& setup) {
   PlanResult result = JudgeCapacity(*replica, stages);
   if (stages.size() > 1) result.link_elements = setup.inventory->hidden_size;
   replica->Explain(stages, result);
+  if (AsksForSpeed(*setup.request)) RETURN_IF_ERROR(AddSpeed(setup, stages, result));
   return result;
 }
 
@@ -42,6 +46,9 @@ absl::StatusOr<PlanResult> PlanOnce(const Model& model, const PlanRequest& reque
   RETURN_IF_ERROR(CheckCancelled());
   ASSIGN_OR_RETURN(Setup setup, ResolveSetup(model, request));
   setup.terms = terms;
+  if (setup.engine->traits().joins_swarm && AsksForSpeed(request)) {
+    return BadInput("the speed of a {} swarm is not modelled", setup.engine->title());
+  }
   absl::StatusOr<PlanResult> result =
       setup.engine->traits().joins_swarm ? setup.engine->PlanServer(setup) : PlanReplica(setup);
   if (result.ok()) {
@@ -56,6 +63,10 @@ absl::StatusOr<PlanResult> PlanOnce(const Model& model, const PlanRequest& reque
 }  // namespace
 
 absl::StatusOr<PlanResult> Plan(const Model& model, const PlanRequest& request) {
+  if (request.traffic && request.lengths.empty()) {
+    ASSIGN_OR_RETURN(const PlanRequest with_lengths, WithTrafficLengths(model, request));
+    return Plan(model, with_lengths);
+  }
   absl::StatusOr<PlanResult> result = PlanOnce(model, request, nullptr);
   if (result.ok() && request.suggest && result->verdict != Verdict::kFits) {
     result->suggestions = Suggest(model, request, *result);
@@ -97,8 +108,11 @@ absl::StatusOr<std::vector<CapacityPoint>> CapacityCurve(const Model& model,
   PlanRequest point = request;
   point.suggest = false;
   point.lengths.clear();
+  point.traffic.reset();
+  point.limits.clear();
   std::vector<CapacityPoint> curve;
   for (const int64_t context : contexts) {
+    if (context <= request.shared_prefix) continue;
     point.context = context;
     ASSIGN_OR_RETURN(const PlanResult plan, Plan(model, point));
     curve.push_back({context, plan.users, plan.users_low, plan.users_high});

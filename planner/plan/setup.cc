@@ -48,6 +48,7 @@ absl::Status CheckRanges(const PlanRequest& request) {
       {"cache-tokens", request.cache_tokens, 1, kMaxContextTokens},
       {"reserved", request.reserved_bytes, 0, kMaxGpuBytes},
       {"extra-weights", request.extra_weight_bytes, 0, kMaxGpuBytes},
+      {"shared-prefix", request.shared_prefix, 0, kMaxContextTokens},
       {"num-blocks", request.num_blocks, 1, kMaxBlocks},
       {"the weight correction", request.corrections.weight_bytes, -kMaxGpuBytes, kMaxGpuBytes},
       {"the activation correction", request.corrections.activation_bytes, -kMaxGpuBytes,
@@ -223,8 +224,12 @@ absl::Status ResolveContext(Setup& setup) {
         "a config override (--hf-overrides) that raises max_position_embeddings or scales the rope",
         FormatCount(context), FormatCount(*limit));
   }
+  if (request.shared_prefix >= context) {
+    return BadInput("a shared prefix of {} tokens leaves nothing of a context of {}",
+                    FormatCount(request.shared_prefix), FormatCount(context));
+  }
   setup.settings.context = context;
-  setup.settings.mixed_lengths = !request.lengths.empty();
+  setup.settings.mixed_lengths = request.lengths.size() > 1 || (longest > 0 && longest < context);
   setup.settings.concurrency = request.concurrency;
   return absl::OkStatus();
 }

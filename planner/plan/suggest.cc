@@ -14,6 +14,7 @@
 #include "planner/engine/profile.h"
 #include "planner/plan/layouts.h"
 #include "planner/plan/plan.h"
+#include "planner/speed/speed.h"
 #include "quant/base/checked.h"
 #include "quant/base/limits.h"
 #include "quant/base/units.h"
@@ -131,9 +132,9 @@ class Suggester {
       if (widest ? layout.pp > kMostStages : layout.pp != 1 && layout.pp != settings_.pp) continue;
       layout.ApplyTo(one);
       const absl::StatusOr<PlanResult> plan = Plan(model_, one);
-      if (!plan.ok() || plan->users_low == 0) continue;
-      const Split split = {layout, CeilDiv(settings_.concurrency, plan->users_low)};
-      if (split.gpus() <= kMaxGpus) splits.push_back(split);
+      if (!plan.ok()) continue;
+      if (const auto replicas = FewestReplicas(*plan, one, 1, kMaxGpus / layout.gpus()))
+        splits.push_back({layout, *replicas});
     }
     std::ranges::sort(splits, {}, [](const Split& split) {
       return std::tuple(split.gpus(), split.layout.pp, -split.layout.tp);

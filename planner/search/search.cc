@@ -1,14 +1,13 @@
 #include "planner/search/search.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <limits>
-#include <map>
+#include <memory>
 #include <optional>
-#include <queue>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -16,17 +15,19 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "planner/engine/engine.h"
 #include "planner/footprint/footprint.h"
 #include "planner/inventory/inventory.h"
 #include "planner/model/model.h"
 #include "planner/plan/layouts.h"
-#include "planner/plan/pipeline_bound.h"
-#include "planner/plan/plan.h"
+#include "planner/plan/planned_traffic.h"
 #include "planner/plan/request.h"
 #include "planner/plan/result.h"
+#include "planner/search/finder.h"
+#include "planner/speed/speed.h"
+#include "planner/workload/traffic.h"
 #include "quant/base/cancellation.h"
-#include "quant/base/checked.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
@@ -35,152 +36,207 @@
 namespace blockfit {
 namespace {
 
-// One way to run a workload, in each of its layouts.
-struct SearchSpace {
-  SearchSpace(const Model& model, PlanRequest workload, int64_t max_gpus,
-              std::vector<std::string> flags = {})
-      : request(std::move(workload)),
-        layouts(
-            ParallelLayouts(model, request, request.gpus_per_node.value_or(kMaxGpus), max_gpus)),
-        change(std::move(flags)) {
-    std::ranges::sort(layouts, {}, [](auto layout) { return std::pair(layout.gpus(), layout.pp); });
+// A way to run the workload, and its two halves if prefill can be split from decoding.
+struct Way {
+  Way(const Model& model, const PlanRequest& workload, int64_t max_gpus,
+      std::vector<std::string> flags, bool attention_per_rank)
+      : whole(model, workload, max_gpus, std::move(flags)) {
+    whole.attention_per_rank = attention_per_rank;
+    std::erase_if(whole.layouts, [attention_per_rank](ParallelLayout layout) {
+      return attention_per_rank && (layout.tp == 1 || layout.pp > 1);
+    });
+    if (!workload.traffic || workload.traffic->phase != Phase::kBoth ||
+        EngineOf(workload.engine.kind).traits().split_flag.empty())
+      return;
+    decode = Half(Phase::kDecode, Latency::kPerToken);
+    prefill = Half(Phase::kPrefill, Latency::kFirstToken);
   }
 
-  PlanRequest request;
-  std::vector<ParallelLayout> layouts;  // From the smallest up.
-  std::vector<std::string> change;      // The flags that set it apart from what was requested.
-  bool attention_per_rank = false;      // Each rank runs attention for requests of its own.
+  SearchSpace Half(Phase phase, Latency latency) const {
+    SearchSpace half = whole;
+    half.request.traffic->phase = phase;
+    std::erase_if(half.request.limits,
+                  [latency](const LatencyLimit& limit) { return limit.latency != latency; });
+    std::erase_if(half.layouts, [](ParallelLayout layout) { return layout.pp > 1; });
+    half.change.insert(half.change.end(), {"--phase", std::string(PhaseName(phase))});
+    return half;
+  }
+
+  SearchSpace whole;
+  std::optional<SearchSpace> decode;
+  std::optional<SearchSpace> prefill;
 };
 
-// Tensor parallelism that is wider than a common node loses ties.
-auto Preference(const PlanResult& plan) {
-  const PlanSettings& settings = plan.settings;
-  return std::tuple(settings.gpus, settings.tp > kUsualGpusPerNode, settings.pp, -plan.users,
-                    -settings.tp);
+// The workload in one precision: as it is, and with experts dealt to the ranks if it has any.
+std::vector<Way> WaysOf(const Model& model, const SearchRequest& request, PlanRequest workload,
+                        std::vector<std::string> flags) {
+  std::vector<Way> ways;
+  ways.emplace_back(model, workload, request.max_gpus, flags, false);
+  if (request.alternatives && HasExperts(**model.inventory()) && !workload.expert_parallel &&
+      workload.dp_attention == 1) {
+    workload.expert_parallel = true;
+    flags.emplace_back("--expert-parallel");
+    ways.emplace_back(model, workload, request.max_gpus, std::move(flags), true);
+  }
+  return ways;
 }
 
-// Plans layouts in the order of the fewest GPUs that they could need, until none can win.
-class Finder {
+// For each precision that changes the model's outputs.
+std::vector<std::vector<Way>> LossyWays(const Model& model, const SearchRequest& request,
+                                        const PlanRequest& workload) {
+  std::vector<Quant> weights = {workload.quant};
+  if (workload.quant == Quant::kAuto && !model.is_quantized())
+    weights.insert(weights.end(), {Quant::kFp8, Quant::kAwq});
+  std::vector<KvDtype> caches = {workload.kv_dtype};
+  if (workload.kv_dtype == KvDtype::kAuto) caches.push_back(KvDtype::kFp8);
+  std::vector<std::vector<Way>> precisions;
+  for (const Quant quant : weights) {
+    for (const KvDtype kv_dtype : caches) {
+      PlanRequest changed = workload;
+      changed.quant = quant;
+      changed.kv_dtype = kv_dtype;
+      std::vector<std::string> flags;
+      if (quant != workload.quant) flags = {"--quant", std::string(QuantName(quant))};
+      if (kv_dtype != workload.kv_dtype) flags.insert(flags.end(), {"--kv-dtype", "fp8"});
+      if (!flags.empty()) precisions.push_back(WaysOf(model, request, std::move(changed), flags));
+    }
+  }
+  return precisions;
+}
+
+auto RankOf(const Deployment& setup) {
+  return std::tuple(!setup.within_limits,
+                    setup.price.value_or(std::numeric_limits<double>::infinity()),
+                    setup.rented_gpus, setup.request.gpu.memory_bytes);
+}
+
+// Searches each way to run a workload, one kind of GPU at a time.
+class Searcher {
  public:
-  Finder(const Model& model, const SearchSpace& space, const SearchCandidate& candidate,
-         int64_t max_gpus)
+  Searcher(const Model& model, const SearchRequest& request, const PlanRequest& workload)
       : model_(model),
-        space_(space),
-        candidate_(candidate),
-        request_(space.request),
-        max_gpus_(max_gpus) {
-    request_.gpu = candidate.gpu;
+        request_(request),
+        lossless_(WaysOf(model, request, workload, {})),
+        unpipelined_(lossless_.front().whole) {
+    if (request.alternatives) lossy_ = LossyWays(model, request, workload);
+    std::erase_if(unpipelined_.layouts, [](ParallelLayout layout) { return layout.pp > 1; });
   }
 
-  // Fails if the workload cannot be planned on this GPU; nullopt if nothing fits within the bound.
-  absl::StatusOr<std::optional<Deployment>> Run() && {
-    const std::vector<ParallelLayout>& layouts = space_.layouts;
-    // What stops the first layout, such as a format that the GPU cannot run, stops them all.
-    if (!layouts.empty()) RETURN_IF_ERROR(Try(layouts.front()));
-    for (size_t next = 1; next < layouts.size(); ++next) {
-      RETURN_IF_ERROR(CheckCancelled());
-      TryHopefuls(layouts[next].gpus() - 1);
-      if (layouts[next].gpus() > max_gpus_) break;
-      if (const int64_t users = MostUsers(layouts[next]); users > 0) {
-        hopefuls_.emplace(layouts[next].gpus() * CeilDiv(request_.concurrency, users), next);
-      }
+  // Adds the card's set-ups to `result`, and says whether `results` got one.
+  absl::StatusOr<bool> Add(const SearchCandidate& card, int64_t most, SearchResult& result) const {
+    ASSIGN_OR_RETURN(
+        std::optional<Deployment> plain,
+        FindSmallest(model_, lossless_.front().whole, card, most, request_.min_replicas));
+    const bool found = plain.has_value();
+    int64_t fewer = most;
+    const auto keep = [&fewer](std::optional<Deployment>& setup, std::vector<Deployment>& list) {
+      if (!setup) return;
+      fewer = setup->rented_gpus - 1;
+      list.push_back(*std::move(setup));
+    };
+    if (request_.alternatives && found && plain->plan.settings.pp > 1) {
+      if (auto flat = Find(unpipelined_, card, most))
+        result.unpipelined.push_back(*std::move(flat));
     }
-    TryHopefuls(max_gpus_);
-    return std::move(best_);
+    keep(plain, result.results);
+    if (!request_.alternatives) return found;
+    if (lossless_.size() > 1) {
+      std::optional<Deployment> dealt = Find(lossless_.back().whole, card, fewer);
+      keep(dealt, result.expert_parallel);
+    }
+    std::optional<Deployment> split = FindSplit(lossless_, card, fewer);
+    keep(split, result.disaggregated);
+    AddLossy(card, fewer, result.lossy);
+    return found;
   }
 
  private:
-  // The fewest GPUs that a layout could need, and its position in the space.
-  using Hopeful = std::pair<int64_t, size_t>;
-
-  int64_t MostUsers(ParallelLayout layout) {
-    if (layout.pp == 1 || space_.attention_per_rank) return request_.concurrency;
-    return bounds_.try_emplace(layout.tp, model_, request_, layout.tp)
-        .first->second.MostUsers(layout.pp);
+  // Each precision's best, and a split of the best of those if that is smaller still.
+  void AddLossy(const SearchCandidate& card, int64_t most, std::vector<Deployment>& list) const {
+    const std::vector<Way>* smallest = nullptr;
+    int64_t fewer = most;
+    for (const std::vector<Way>& ways : lossy_) {
+      std::optional<Deployment> found = FindAmong(
+          ways, card, most, [](const Way& way) -> const SearchSpace& { return way.whole; });
+      if (!found) continue;
+      if (found->rented_gpus <= fewer) {
+        smallest = &ways;
+        fewer = found->rented_gpus - 1;
+      }
+      list.push_back(*std::move(found));
+    }
+    if (smallest == nullptr) return;
+    if (auto split = FindSplit(*smallest, card, fewer)) list.push_back(*std::move(split));
   }
 
-  void TryHopefuls(int64_t most_gpus) {
-    for (; !hopefuls_.empty() && hopefuls_.top().first <= std::min(most_gpus, max_gpus_);
-         hopefuls_.pop()) {
-      Try(space_.layouts[hopefuls_.top().second]).IgnoreError();  // Not every layout can run.
-    }
+  // An alternative that the engine cannot run on this GPU is simply not found.
+  std::optional<Deployment> Find(const SearchSpace& space, const SearchCandidate& card,
+                                 int64_t most) const {
+    if (most < std::max(request_.min_replicas, card.node_gpus)) return std::nullopt;
+    return FindSmallest(model_, space, card, most, request_.min_replicas).value_or(std::nullopt);
   }
 
-  // One replica tells how many the workload needs; planning that many confirms it.
-  absl::Status Try(ParallelLayout layout) {
-    layout.ApplyTo(request_);
-    if (space_.attention_per_rank) request_.dp_attention = layout.tp;
-    ASSIGN_OR_RETURN(PlanResult plan, Plan(model_, request_));
-    if (plan.users_low == 0) return absl::OkStatus();
-
-    const int64_t replicas = CeilDiv(request_.concurrency, plan.users_low);
-    if (replicas > max_gpus_ / layout.gpus()) return absl::OkStatus();
-    if (replicas > 1) {
-      layout.ApplyTo(request_, replicas);
-      ASSIGN_OR_RETURN(plan, Plan(model_, request_));
+  template <typename SpaceOf>
+  std::optional<Deployment> FindAmong(const std::vector<Way>& ways, const SearchCandidate& card,
+                                      int64_t most, const SpaceOf& space_of) const {
+    std::optional<Deployment> best;
+    for (const Way& way : ways) {
+      if (auto found = Find(space_of(way), card, best ? best->rented_gpus - 1 : most))
+        best = std::move(found);
     }
-    if (plan.verdict != Verdict::kFits) return absl::OkStatus();
-    if (best_ && Preference(best_->plan) <= Preference(plan)) return absl::OkStatus();
+    return best;
+  }
 
-    max_gpus_ = plan.settings.gpus;
-    best_ = {.request = request_, .plan = std::move(plan), .change = space_.change};
-    if (candidate_.price) best_->price = *candidate_.price * static_cast<double>(max_gpus_);
-    if (space_.attention_per_rank) {
-      best_->change.insert(best_->change.end(), {"--dp-attention", std::to_string(layout.tp)});
-    }
-    return absl::OkStatus();
+  // Each half meets its own limit at the same rate of requests, so each is found alone.
+  std::optional<Deployment> FindSplit(const std::vector<Way>& ways, const SearchCandidate& card,
+                                      int64_t most) const {
+    if (!ways.front().decode) return std::nullopt;
+    std::optional<Deployment> decode =
+        FindAmong(ways, card, most - request_.min_replicas,
+                  [](const Way& way) -> const SearchSpace& { return *way.decode; });
+    if (!decode) return std::nullopt;
+    std::optional<Deployment> prefill =
+        FindAmong(ways, card, most - decode->rented_gpus, [&decode](const Way& way) {
+          SearchSpace space = *way.prefill;
+          space.request.concurrency = 1;
+          space.request.traffic->rate = decode->plan.speed->requests_per_second;
+          return space;
+        });
+    if (!prefill) return std::nullopt;
+    decode->rented_gpus += prefill->rented_gpus;
+    if (card.price) *decode->price += *prefill->price;
+    decode->prefill = std::make_shared<const Deployment>(*std::move(prefill));
+    return decode;
   }
 
   const Model& model_;
-  const SearchSpace& space_;
-  const SearchCandidate& candidate_;
-  PlanRequest request_;
-  int64_t max_gpus_;                         // Falls to the size of the best so far.
-  std::map<int64_t, PipelineBound> bounds_;  // By TP.
-  std::priority_queue<Hopeful, std::vector<Hopeful>, std::greater<>> hopefuls_;
-  std::optional<Deployment> best_;
+  const SearchRequest& request_;
+  std::vector<Way> lossless_;
+  SearchSpace unpipelined_;
+  std::vector<std::vector<Way>> lossy_;
 };
 
-// Other ways to run the workload, each with the list of a result that it fills.
-using Alternatives = std::vector<std::pair<SearchSpace, std::vector<Deployment>*>>;
-
-// Those that may need fewer GPUs than the way that was requested.
-Alternatives SmallerSpaces(const Model& model, const Inventory& inventory,
-                           const PlanRequest& workload, int64_t max_gpus, SearchResult& result) {
-  Alternatives spaces;
-  if (HasExperts(inventory) && !workload.expert_parallel && workload.dp_attention == 1) {
-    PlanRequest changed = workload;
-    changed.expert_parallel = true;
-    SearchSpace space(model, std::move(changed), max_gpus, {"--expert-parallel"});
-    std::erase_if(space.layouts,
-                  [](ParallelLayout layout) { return layout.tp == 1 || layout.pp > 1; });
-    space.attention_per_rank = true;
-    spaces.emplace_back(std::move(space), &result.expert_parallel);
-  }
-  const auto add_lossy = [&](Quant quant, KvDtype kv_dtype) {
-    PlanRequest changed = workload;
-    changed.quant = quant;
-    changed.kv_dtype = kv_dtype;
-    std::vector<std::string> flags;
-    if (quant != workload.quant) flags = {"--quant", std::string(QuantName(quant))};
-    if (kv_dtype != workload.kv_dtype) flags.insert(flags.end(), {"--kv-dtype", "fp8"});
-    spaces.emplace_back(SearchSpace(model, std::move(changed), max_gpus, flags), &result.lossy);
-  };
-  const bool cache_is_open = workload.kv_dtype == KvDtype::kAuto;
-  if (cache_is_open) add_lossy(workload.quant, KvDtype::kFp8);
-  if (workload.quant == Quant::kAuto && !model.is_quantized()) {
-    add_lossy(Quant::kFp8, workload.kv_dtype);
-    if (cache_is_open) add_lossy(Quant::kFp8, KvDtype::kFp8);
-    add_lossy(Quant::kNf4, workload.kv_dtype);
-  }
-  return spaces;
+std::array<std::vector<Deployment>*, 5> ListsOf(SearchResult& result) {
+  return {&result.results, &result.unpipelined, &result.expert_parallel, &result.disaggregated,
+          &result.lossy};
 }
 
-void Rank(std::vector<Deployment>& setups) {
-  std::ranges::stable_sort(setups, {}, [](const Deployment& setup) {
-    return std::tuple(setup.price.value_or(std::numeric_limits<double>::infinity()),
-                      setup.plan.settings.gpus, setup.request.gpu.memory_bytes);
-  });
+// Searches a card again without the limits, and marks what that finds.
+absl::StatusOr<bool> AddRegardless(const Searcher& searcher, const SearchCandidate& card,
+                                   int64_t most, SearchResult& result) {
+  SearchResult slow;
+  ASSIGN_OR_RETURN(const bool found, searcher.Add(card, most, slow));
+  const auto lists = ListsOf(result);
+  for (size_t i = 0; i < lists.size(); ++i) {
+    for (Deployment& setup : *ListsOf(slow)[i]) {
+      const auto same = [&setup](const Deployment& other) {
+        return other.request.gpu == setup.request.gpu && other.change == setup.change;
+      };
+      setup.within_limits = false;
+      if (i == 0 || std::ranges::none_of(*lists[i], same)) lists[i]->push_back(std::move(setup));
+    }
+  }
+  return found;
 }
 
 absl::Status Check(const SearchRequest& request) {
@@ -194,12 +250,15 @@ absl::Status Check(const SearchRequest& request) {
   if (request.candidates.empty()) return BadInput("no GPUs to search");
   RETURN_IF_ERROR(CheckCandidateCount(request.candidates.size()));
   for (const auto& [flag, value] : {std::pair("--max-gpus", request.max_gpus),
+                                    std::pair("--min-replicas", request.min_replicas),
                                     std::pair("--tp", request.workload.tp.value_or(1)),
                                     std::pair("--pp", request.workload.pp.value_or(1))}) {
     if (value < 1 || value > kMaxGpus)
       return BadInput("{} is {}; it must be from 1 to {}", flag, value, kMaxGpus);
   }
-  for (const auto& [gpu, price, available] : request.candidates) {
+  for (const auto& [gpu, price, available, node_gpus] : request.candidates) {
+    if (node_gpus < 1 || node_gpus > kMaxGpus)
+      return BadInput("a node has from 1 to {} GPUs, not {}", kMaxGpus, node_gpus);
     if (price && (!std::isfinite(*price) || *price < 0)) {
       return BadInput("the price of {} is {}; it must be finite and not negative", gpu.name,
                       *price);
@@ -216,53 +275,50 @@ absl::Status CheckCandidateCount(size_t count) {
                kMaxSearchGpuKinds);
 }
 
+const Deployment* SearchResult::best() const {
+  const Deployment* first = nullptr;
+  for (const auto* list : {&results, &expert_parallel, &disaggregated}) {
+    if (!list->empty() && (first == nullptr || RankOf(list->front()) < RankOf(*first)))
+      first = &list->front();
+  }
+  return first;
+}
+
 absl::StatusOr<SearchResult> Search(const Model& model, const SearchRequest& request) {
   RETURN_IF_ERROR(Check(request));
-  ASSIGN_OR_RETURN(const Inventory* inventory, model.inventory());
-  PlanRequest workload = request.workload;
+  RETURN_IF_ERROR(model.inventory().status());
+  ASSIGN_OR_RETURN(PlanRequest workload, WithTrafficLengths(model, request.workload));
   workload.stage_gpus.clear();
   workload.partition.clear();
   workload.suggest = false;
-  const SearchSpace requested(model, workload, request.max_gpus);
-  SearchSpace unpipelined = requested;
-  std::erase_if(unpipelined.layouts, [](ParallelLayout layout) { return layout.pp > 1; });
-  SearchResult result;
-  const Alternatives smaller =
-      request.alternatives ? SmallerSpaces(model, *inventory, workload, request.max_gpus, result)
-                           : Alternatives();
+  const Searcher searcher(model, request, workload);
+  const bool timed = AsksForSpeed(workload);
+  workload.limits.clear();
+  std::optional<Searcher> regardless;
 
+  SearchResult result;
   std::vector<absl::Status> failures;
   for (const SearchCandidate& candidate : request.candidates) {
     RETURN_IF_ERROR(CheckCancelled());
     const int64_t most = std::min(request.max_gpus, candidate.available.value_or(kMaxGpus));
-    absl::StatusOr<std::optional<Deployment>> best =
-        Finder(model, requested, candidate, most).Run();
-    if (!best.ok()) {
-      failures.push_back(best.status());
-      result.excluded.emplace_back(candidate.gpu, std::string(best.status().message()));
-      continue;
+    absl::StatusOr<bool> found = searcher.Add(candidate, most, result);
+    if (request.soft_limits && !found.value_or(false)) {
+      if (!regardless) regardless.emplace(model, request, workload);
+      found = AddRegardless(*regardless, candidate, most, result);
     }
-    // An alternative that the engine cannot run on this GPU is simply not listed.
-    const auto add = [&](const SearchSpace& space, int64_t gpus, std::vector<Deployment>& list) {
-      if (gpus < 1) return;
-      absl::StatusOr<std::optional<Deployment>> found = Finder(model, space, candidate, gpus).Run();
-      if (found.ok() && *found) list.push_back(**std::move(found));
-    };
-    const int64_t fewer = *best ? (*best)->plan.settings.gpus - 1 : most;
-    for (const auto& [space, list] : smaller) add(space, fewer, *list);
-    if (!*best) {
-      result.excluded.emplace_back(candidate.gpu,
-                                   "nothing fits within " + FormatCount(most, "GPU"));
-      continue;
+    if (!found.ok()) {
+      failures.push_back(found.status());
+      result.excluded.emplace_back(candidate.gpu, std::string(found.status().message()));
+    } else if (!*found) {
+      const bool speed = timed && (!request.soft_limits || workload.traffic);
+      result.excluded.emplace_back(
+          candidate.gpu, absl::StrCat(speed ? "nothing has the room and the speed" : "nothing fits",
+                                      " within ", FormatCount(most, "GPU")));
     }
-    if (request.alternatives && (*best)->plan.settings.pp > 1) {
-      add(unpipelined, most, result.unpipelined);
-    }
-    result.results.push_back(**std::move(best));
   }
   if (failures.size() == request.candidates.size()) return failures.front();
-  for (auto* list : {&result.results, &result.unpipelined, &result.expert_parallel, &result.lossy})
-    Rank(*list);
+  for (std::vector<Deployment>* const list : ListsOf(result))
+    std::ranges::stable_sort(*list, {}, RankOf);
   return result;
 }
 

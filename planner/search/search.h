@@ -1,10 +1,11 @@
-// Finds the smallest set-ups that serve a workload.
+// Finds the cheapest set-ups that serve a workload within its limits.
 
 #ifndef BLOCKFIT_PLANNER_SEARCH_SEARCH_H_
 #define BLOCKFIT_PLANNER_SEARCH_SEARCH_H_
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,8 +21,9 @@ namespace blockfit {
 
 struct SearchCandidate {
   Gpu gpu;
-  std::optional<double> price;       // Of one GPU, in any unit.
+  std::optional<double> price;       // Of `node_gpus` GPUs, in any unit.
   std::optional<int64_t> available;  // In place of `max_gpus`, where it is fewer.
+  int64_t node_gpus = 1;             // They are rented in whole nodes of so many.
 };
 
 struct SearchRequest {
@@ -32,8 +34,12 @@ struct SearchRequest {
   PlanRequest workload;
   std::vector<SearchCandidate> candidates;
   int64_t max_gpus = kDefaultMaxGpus;
-  // Also try other precisions and expert parallelism.
+  // Also try other precisions, expert parallelism, and prefill apart from decoding.
   bool alternatives = true;
+  int64_t min_replicas = 1;
+  // A card that cannot meet the workload's limits, or whose rates are not known, is not left out:
+  // its smallest set-up that has room comes after all that do meet them.
+  bool soft_limits = false;
 };
 
 // A set-up whose verdict is `fits`.
@@ -44,6 +50,11 @@ struct Deployment {
   std::optional<double> price;  // Of all its GPUs.
   // For an alternative, the flags that set it apart: {"--kv-dtype", "fp8"}.
   std::vector<std::string> change;
+  // With any idle ones of its nodes. This and `price` count `prefill` too.
+  int64_t rented_gpus = 0;
+  bool within_limits = true;  // False only under `soft_limits`; `request` then has none.
+  // If set, those GPUs read the prompts, and `plan`'s only decode.
+  std::shared_ptr<const Deployment> prefill;
 };
 
 struct ExcludedGpu {
@@ -51,8 +62,8 @@ struct ExcludedGpu {
   std::string reason;
 };
 
-// Each list is in the same order: by price, with unpriced set-ups last, then by
-// number of GPUs, then by the memory in all.
+// Each list is in the same order: those within the limits first, then by price, with unpriced
+// set-ups last, then by number of GPUs, then by the memory in all.
 struct SearchResult {
   // For each candidate, the set-up with fewest GPUs at the requested precision.
   // Of equal sizes, the one that keeps tensor parallelism within 8 GPUs wins,
@@ -67,10 +78,15 @@ struct SearchResult {
   std::vector<Deployment> lossy;
   // Candidates with no entry in `results`.
   std::vector<ExcludedGpu> excluded;
+  // Set-ups that need fewer GPUs than all other lossless ones, because some only read prompts.
+  std::vector<Deployment> disaggregated;
+
+  // The first of all lossless set-ups; null if there is none.
+  const Deployment* best() const;
 };
 
-// Judges memory alone, not speed. Fails if no candidate can be planned at all,
-// as when the context is past the model's maximum.
+// Judges speed if the workload has traffic or limits, and otherwise memory alone. Fails if no
+// candidate can be planned at all, as when the context is past the model's maximum.
 absl::StatusOr<SearchResult> Search(const Model& model, const SearchRequest& request);
 
 // Refuses more candidates than the limit, so that a reader can stop early.

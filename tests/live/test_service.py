@@ -79,6 +79,30 @@ def test_a_set_up_from_a_search_can_be_checked(browser, url):
     expect(report(page)).to_contain_text("--pipeline-parallel-size 3")
 
 
+def test_a_priced_search_shows_what_the_command_prints(browser, url):
+    page = browser.new_page()
+    page.goto(url)
+    expect(report(page)).to_be_visible()
+    page.click("text=Find GPUs")
+    fields = {
+        "input_tokens": "p50=2k,p99=30k",
+        "output_tokens": "400",
+        "rate": "5/s",
+        "ttft": "p99=5s",
+        "tpot": "50ms",
+        "price": "8xh100=20, h200=3.6",
+        "min_replicas": "2",
+    }
+    for name, value in fields.items():
+        page.fill(f"[name={name}]", value)
+    expect(page.locator("[name=concurrency]")).to_be_hidden()
+    flags = [f"--{name}={value}" for name, value in fields.items()]
+    command = ["blockfit", "search", "llama-3.1-70b", "--context=32K", "--format=json", *flags]
+    expect(report(page)).to_contain_text(json.loads(subprocess.check_output(command))["summary"])
+    expect(report(page).locator("polyline.frontier")).to_have_count(1)
+    expect(report(page)).to_contain_text("--min-replicas 2")
+
+
 def test_a_pasted_config_is_sized_and_its_text_stays_text(browser, url):
     page = browser.new_page()
     page.goto(url)

@@ -2,7 +2,9 @@
 
 #include <string>
 
+#include "boost/json.hpp"
 #include "quant/base/json.h"
+#include "tools/api/csv.h"
 #include "tools/api/question.h"
 #include "tools/report/render.h"
 
@@ -16,6 +18,8 @@ std::string Render(const Answer& answer, OutputFormat format, RenderOptions opti
       return report::RenderMarkdown(answer.to_document());
     case OutputFormat::kHtml:
       return report::RenderHtml(answer.to_document());
+    case OutputFormat::kCsv:
+      return ToCsv(answer.to_rows ? answer.to_rows() : boost::json::array(1, answer.to_json()));
     case OutputFormat::kText:
       break;
   }

@@ -11,13 +11,14 @@ namespace blockfit {
 
 struct Answer;
 
-enum class OutputFormat : uint8_t { kText, kJson, kMarkdown, kHtml };
+enum class OutputFormat : uint8_t { kText, kJson, kMarkdown, kHtml, kCsv };
 
 inline constexpr auto kOutputFormats = std::to_array<Named<OutputFormat>>({
     {"text", OutputFormat::kText},
     {"json", OutputFormat::kJson},
     {"markdown", OutputFormat::kMarkdown},
     {"html", OutputFormat::kHtml},
+    {"csv", OutputFormat::kCsv},
     {"md", OutputFormat::kMarkdown},
 });
 

@@ -34,6 +34,8 @@ struct Answer {
   std::string check_failure;
   // The typed result, for front ends that build on it; empty where none does.
   std::any result;
+  // Objects for the rows of a CSV file. Without this, the JSON makes one row.
+  std::function<boost::json::array()> to_rows;
 };
 
 enum class ModelUse : uint8_t { kNone, kOptional, kRequired };

@@ -16,6 +16,7 @@
 #include "tools/api/quantize/question.h"
 #include "tools/api/question.h"
 #include "tools/api/search/question.h"
+#include "tools/api/simulate/question.h"
 #include "tools/api/size/question.h"
 
 namespace blockfit {
@@ -25,6 +26,7 @@ std::span<const Question> Questions() {
       SizeQuestion(),
       PlanQuestion(),
       SearchQuestion(),
+      SimulateQuestion(),
       PlaceQuestion(),
       CalibrateQuestion(),
       MeasureQuestion(),

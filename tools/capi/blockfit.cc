@@ -15,6 +15,7 @@
 #include "planner/ledger/ledger.h"
 #include "planner/model/model.h"
 #include "quant/base/errors.h"
+#include "quant/base/json.h"
 #include "quant/base/names.h"
 #include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
@@ -79,6 +80,13 @@ blockfit_status Produce(T** output, const Make& make) noexcept {
   return BLOCKFIT_OK;
 }
 
+absl::StatusOr<blockfit_ledger*> NewLedger(const JsonDocument& plan, int64_t pages) {
+  LedgerOptions options;
+  if (pages != 0) options.pages = pages;
+  ASSIGN_OR_RETURN(auto made, LedgerOf(plan.root(), options));
+  return new blockfit_ledger{std::move(made)};
+}
+
 std::string_view ObjectOrEmpty(const char* json) { return json == nullptr ? "{}" : json; }
 
 }  // namespace
@@ -141,10 +149,16 @@ blockfit_status blockfit_ledger_create(const blockfit_answer* plan, int64_t page
                                        blockfit_ledger** ledger) {
   return Produce(ledger, [&]() -> absl::StatusOr<blockfit_ledger*> {
     if (plan == nullptr) return BadInput("the plan is NULL");
-    blockfit::LedgerOptions options;
-    if (pages != 0) options.pages = pages;
-    ASSIGN_OR_RETURN(auto made, LedgerOf(plan->answer, options));
-    return new blockfit_ledger{std::move(made)};
+    return blockfit::NewLedger(blockfit::JsonDocument(plan->answer.to_json(), "plan"), pages);
+  });
+}
+
+blockfit_status blockfit_ledger_from_json(const char* plan, int64_t pages,
+                                          blockfit_ledger** ledger) {
+  return Produce(ledger, [&]() -> absl::StatusOr<blockfit_ledger*> {
+    if (plan == nullptr) return BadInput("the plan is NULL");
+    ASSIGN_OR_RETURN(const auto json, blockfit::JsonDocument::Parse(plan, "plan"));
+    return blockfit::NewLedger(json, pages);
   });
 }
 
@@ -152,7 +166,13 @@ void blockfit_ledger_free(blockfit_ledger* ledger) { delete ledger; }
 
 blockfit_ledger_outcome blockfit_ledger_admit(blockfit_ledger* ledger, int64_t tokens,
                                               blockfit_ticket* ticket) {
-  const blockfit::Admission admission = ledger->ledger->Admit(tokens);
+  return blockfit_ledger_admit_with_prefix(ledger, tokens, 0, 0, ticket);
+}
+
+blockfit_ledger_outcome blockfit_ledger_admit_with_prefix(blockfit_ledger* ledger, int64_t tokens,
+                                                          uint64_t prefix_id, int64_t prefix_tokens,
+                                                          blockfit_ticket* ticket) {
+  const blockfit::Admission admission = ledger->ledger->Admit(tokens, {prefix_id, prefix_tokens});
   *ticket = admission.ticket;
   return ToC(admission.outcome);
 }

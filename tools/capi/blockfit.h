@@ -63,13 +63,13 @@ void blockfit_answer_free(blockfit_answer* answer);
  * for NULL. */
 bool blockfit_answer_passes(const blockfit_answer* answer);
 
-/* Writes the answer as "json", "text", "markdown" or "html". */
+/* Writes the answer as "json", "text", "markdown", "html" or "csv". */
 blockfit_status blockfit_answer_render(const blockfit_answer* answer, const char* format,
                                        char** text);
 void blockfit_text_free(char* text);
 
-/* The admission ledger of one replica's cache. No call but the first allocates,
- * and each needs a ledger and an output that are not NULL. */
+/* The admission ledger of one replica's cache. Only making one allocates,
+ * and each call needs a ledger and an output that are not NULL. */
 
 typedef struct blockfit_ledger blockfit_ledger;
 
@@ -92,15 +92,26 @@ typedef struct blockfit_ledger_usage {
   int64_t requests;
 } blockfit_ledger_usage;
 
-/* `plan` answers "plan". `pages` is 0 for the predicted number of pages, or
- * the number that the running engine reports. */
+/* `plan` answers "plan", "place" for one replica, or "search", whose best
+ * set-up counts. `pages` is 0 for the predicted number of pages, or the number
+ * that the running engine reports. */
 blockfit_status blockfit_ledger_create(const blockfit_answer* plan, int64_t pages,
                                        blockfit_ledger** ledger);
+/* The same from the JSON of any one plan, such as an entry of a search's
+ * "results" or of a fleet's "plans". It may come from another process. */
+blockfit_status blockfit_ledger_from_json(const char* plan, int64_t pages,
+                                          blockfit_ledger** ledger);
 void blockfit_ledger_free(blockfit_ledger* ledger);
 
 /* Reserves room for a request of `tokens` tokens. */
 blockfit_ledger_outcome blockfit_ledger_admit(blockfit_ledger* ledger, int64_t tokens,
                                               blockfit_ticket* ticket);
+
+/* The same for a request whose first `prefix_tokens` others have too. Those
+ * with the same `prefix_id` and length are charged for them once. */
+blockfit_ledger_outcome blockfit_ledger_admit_with_prefix(blockfit_ledger* ledger, int64_t tokens,
+                                                          uint64_t prefix_id, int64_t prefix_tokens,
+                                                          blockfit_ticket* ticket);
 
 /* Lengthens a request to `total_tokens` in all. */
 blockfit_ledger_outcome blockfit_ledger_grow(blockfit_ledger* ledger, blockfit_ticket ticket,

@@ -178,7 +178,7 @@ absl::StatusOr<Exit> Run(Words words) {
   if (command == "completion") return RunCompletion(rest);
   if (command == "serve") return BecomeServer(rest);
   if (const auto question = FindQuestion(command); question.ok()) {
-    if (command != "plan") return RunQuestion(**question, rest);
+    if (command != "plan" && command != "simulate") return RunQuestion(**question, rest);
     ASSIGN_OR_RETURN(const std::vector<std::string> split, SplitQuotedLine(rest, SetVariable));
     ASSIGN_OR_RETURN(const std::vector<std::string> flags,
                      WithoutEngineCommand((*question)->options(), split, Environment()));

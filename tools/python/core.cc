@@ -16,6 +16,7 @@
 #include "planner/ledger/ledger.h"
 #include "planner/model/model.h"
 #include "quant/base/errors.h"
+#include "quant/base/json.h"
 #include "quant/base/names.h"
 #include "quant/base/text.h"
 #include "quant/base/version.h"
@@ -90,7 +91,7 @@ bool Succeeded(LedgerOutcome outcome, int64_t tokens = 0) {
   if (outcome == LedgerOutcome::kBadLength) {
     RaiseIfError(
         BadInput("a request cannot have {} tokens: it needs at least 1, cannot shrink, "
-                 "and must fit the plan's context and its empty cache",
+                 "includes its prefix, and must fit the plan's context and its empty cache",
                  tokens));
   } else if (outcome == LedgerOutcome::kUnknownTicket) {
     RaiseIfError(BadInput("the ticket was released already, or is not this ledger's"));
@@ -102,8 +103,9 @@ bool Succeeded(LedgerOutcome outcome, int64_t tokens = 0) {
 struct PythonLedger {
   std::shared_ptr<Ledger> ledger;
 
-  std::optional<Ticket> Admit(int64_t tokens) const {
-    const Admission admission = ledger->Admit(tokens);
+  std::optional<Ticket> Admit(int64_t tokens, int64_t prefix_id, int64_t prefix_tokens) const {
+    const Admission admission =
+        ledger->Admit(tokens, {static_cast<uint64_t>(prefix_id), prefix_tokens});
     return Succeeded(admission.outcome, tokens) ? std::optional(admission.ticket) : std::nullopt;
   }
   bool Grow(Ticket ticket, int64_t tokens) const {
@@ -146,8 +148,9 @@ void Define(nb::module_& module) {
       .def("usage", &PythonLedger::Usage);
   module.def(
       "create_ledger",
-      [](const PythonAnswer& plan, std::optional<int64_t> pages) {
-        return PythonLedger{ValueOrRaise(LedgerOf(plan.answer, {.pages = pages}))};
+      [](std::string_view plan, std::optional<int64_t> pages) {
+        const JsonDocument json = ValueOrRaise(JsonDocument::Parse(plan, "plan"));
+        return PythonLedger{ValueOrRaise(LedgerOf(json.root(), {.pages = pages}))};
       },
       nb::arg("plan"), nb::arg("pages").none());
 }

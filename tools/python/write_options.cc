@@ -25,6 +25,7 @@ JsonFile = Path | Mapping[str, Any] | Sequence[Any]  # A path, or its content.
 
 std::string_view Annotation(const OptionSpec& option) {
   if (option.name == "dtype") return "Any";  // A name, or PyTorch's or NumPy's dtype.
+  if (option.name == "rate") return "float | str | None";
   const bool path = option.value_name == "FILE" || option.value_name == "FOLDER";
   switch (option.type) {
     case OptionType::kFlag:

@@ -12,6 +12,8 @@ HEADER = '''"""The members of each answer, which are those of the command line's
 Sizes are in bytes. Generated from tools/api/results.json.
 """
 
+from __future__ import annotations
+
 from typing import Any, Literal
 
 from blockfit.record import Record, Result'''

@@ -82,7 +82,26 @@ struct Chart {
   std::optional<Point> marker;  // The workload that was asked about.
 };
 
-using Element = std::variant<Heading, Paragraph, List, Code, Table, MemoryBars, Chart>;
+// Choices on two logarithmic axes, with a line through those that no other beats on both. Outside
+// HTML it is a table of those alone. Every figure is above 0.
+struct Frontier {
+  struct Choice {
+    std::string label;
+    double x = 0;
+    double y = 0;
+    bool on_frontier = false;
+  };
+  struct Group {
+    std::string label;
+    std::vector<Choice> choices;
+  };
+
+  std::string x_label;
+  std::string y_label;
+  std::vector<Group> groups;
+};
+
+using Element = std::variant<Heading, Paragraph, List, Code, Table, MemoryBars, Chart, Frontier>;
 
 struct Document {
   // Heads a page. A terminal goes straight to the first element.

@@ -1,8 +1,10 @@
 #include "tools/report/figures.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -51,6 +53,28 @@ Table Tabulate(const Chart& chart) {
     }
   }
   return table;
+}
+
+std::vector<Frontier::Choice> OnFrontier(const Frontier& frontier) {
+  std::vector<Frontier::Choice> best;
+  for (const auto& group : frontier.groups)
+    std::ranges::copy_if(group.choices, std::back_inserter(best), &Frontier::Choice::on_frontier);
+  std::ranges::stable_sort(best, {}, &Frontier::Choice::x);
+  return best;
+}
+
+Table Tabulate(const Frontier& frontier) {
+  Table table = {.columns = {{"On the frontier", Table::Align::kLeft},
+                             {frontier.x_label},
+                             {frontier.y_label}}};
+  for (const auto& choice : OnFrontier(frontier))
+    table.rows.push_back({{choice.label, FormatFigure(choice.x), FormatFigure(choice.y)}});
+  return table;
+}
+
+std::string FormatFigure(double figure) {
+  if (figure < 100 || figure > 1e18) return fmt::format("{:.3g}", figure);
+  return FormatCount(std::llround(figure));
 }
 
 std::vector<std::string_view> Legend(const MemoryBars& bars) {

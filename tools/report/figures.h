@@ -18,6 +18,12 @@ std::string_view CellAt(const Table::Row& row, size_t column);
 // A chart's numbers: a column for each x, a row for each series.
 Table Tabulate(const Chart& chart);
 
+// The choices on the frontier, by rising x, and their numbers.
+std::vector<Frontier::Choice> OnFrontier(const Frontier& frontier);
+Table Tabulate(const Frontier& frontier);
+// To three digits or a whole number: "0.125", "41.7", "1,200".
+std::string FormatFigure(double figure);
+
 // The labels of the segments that are not empty, in order of first use. A label's index is its
 // colour.
 std::vector<std::string_view> Legend(const MemoryBars& bars);

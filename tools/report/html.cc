@@ -91,6 +91,10 @@ std::string ToHtml(const MemoryBars& bars) {
 
 std::string ToHtml(const Chart& chart) { return DrawChart(chart) + ToHtml(Tabulate(chart)); }
 
+std::string ToHtml(const Frontier& frontier) {
+  return DrawFrontier(frontier) + ToHtml(Tabulate(frontier));
+}
+
 }  // namespace
 
 std::string EscapeHtml(std::string_view text) {

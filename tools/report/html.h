@@ -18,8 +18,9 @@ std::string EscapeHtml(std::string_view text);
 std::string ColorClass(size_t index);
 std::string LegendEntry(size_t index, std::string_view label);
 
-// An inline SVG with its legend.
+// Each is an inline SVG with its legend.
 std::string DrawChart(const Chart& chart);
+std::string DrawFrontier(const Frontier& frontier);
 
 }  // namespace blockfit::report
 

@@ -81,6 +81,8 @@ std::string ToMarkdown(const MemoryBars& bars) { return Fenced(RenderText({.elem
 
 std::string ToMarkdown(const Chart& chart) { return ToMarkdown(Tabulate(chart)); }
 
+std::string ToMarkdown(const Frontier& frontier) { return ToMarkdown(Tabulate(frontier)); }
+
 }  // namespace
 
 std::string RenderMarkdown(const Document& document) {

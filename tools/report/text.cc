@@ -75,6 +75,8 @@ class TextWriter {
 
   void operator()(const Chart& chart) { (*this)(Tabulate(chart)); }
 
+  void operator()(const Frontier& frontier) { (*this)(Tabulate(frontier)); }
+
   void operator()(const Table& table) {
     Table::Row header;
     std::vector<size_t> widths;

@@ -41,6 +41,7 @@ constexpr auto kContentTypes = std::to_array<Named<OutputFormat>>({
     {"application/json", OutputFormat::kJson},
     {"text/plain; charset=utf-8", OutputFormat::kText},
     {"text/markdown; charset=utf-8", OutputFormat::kMarkdown},
+    {"text/csv; charset=utf-8", OutputFormat::kCsv},
     {"text/html; charset=utf-8", OutputFormat::kHtml},
 });
 

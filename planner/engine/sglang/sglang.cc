@@ -69,7 +69,10 @@ class Sglang final : public ServingEngine {
                        .reads_logs = true,
                        .even_nodes = true,
                        .node_rank_flag = "--node-rank",
-                       .rendezvous_flag = "--dist-init-addr"},
+                       .rendezvous_flag = "--dist-init-addr",
+                       .split_flag = "--disaggregation-mode",
+                       .prefill_role = "prefill",
+                       .decode_role = "decode"},
                       EngineData("sglang_flags")) {
     NoteMeasuredGpus(title(), profiles_.common);
   }

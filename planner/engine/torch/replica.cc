@@ -69,9 +69,10 @@ void AddWeightAssumptions(const Setup& setup, std::vector<std::string>& notes) {
 }
 
 void AddCacheAssumptions(const Setup& setup, std::vector<std::string>& notes) {
-  if (!setup.request->lengths.empty()) {
+  if (setup.request->lengths.size() > 1) {
     notes.emplace_back(
-        "Running requests have the mix's shares; a burst of long ones serves fewer.");
+        "Lengths are drawn independently. At the band's bad end, 1 draw of the users in 100 "
+        "overflows the cache.");
   }
   const int bits = DtypeBits(setup.footprint.kv_dtype());
   if (setup.request->kv_dtype != KvDtype::kAuto || bits > 8) return;

@@ -58,7 +58,11 @@ class Vllm final : public ServingEngine {
              .version_line = "Initializing a V1 LLM engine (vX.Y.Z)",
              .spares_last_stage = true,  // It has the sampler.
              // Otherwise Ray orders the ranks by node id, and a stage may get another's GPU.
-             .rank_order_variable = "VLLM_RAY_BUNDLE_INDICES"},
+             .rank_order_variable = "VLLM_RAY_BUNDLE_INDICES",
+             .mixes_prefill = true,
+             .split_flag = "--kv-transfer-config",
+             .prefill_role = R"({"kv_connector":"NixlConnector","kv_role":"kv_producer"})",
+             .decode_role = R"({"kv_connector":"NixlConnector","kv_role":"kv_consumer"})"},
             EngineData("vllm_flags")) {
     NoteMeasuredGpus(title(), profiles_.common);
   }

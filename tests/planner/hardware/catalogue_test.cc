@@ -96,17 +96,34 @@ TEST(CatalogueTest, AFileAddsAndReplacesCards) {
   EXPECT_EQ(mine.Find("h100-80gb")->memory_bytes, kGiB);
 }
 
+TEST(CatalogueTest, VariantsAndSlicesHaveRatesOfTheirOwn) {
+  for (const Gpu& gpu : BuiltIn().All()) EXPECT_TRUE(gpu.rates.known()) << gpu.name;
+  const Gpu whole = BuiltIn().Find("h100").value();
+  const Gpu pcie = BuiltIn().Find("NVIDIA H100 PCIe").value();
+  EXPECT_EQ(pcie.name, whole.name);
+  EXPECT_EQ(VariantLabel(pcie), "h100-pcie");
+  EXPECT_TRUE(whole.rates.fabric && !pcie.rates.fabric);
+  EXPECT_LT(BuiltIn().Find("h100-mig-3g.40gb")->rates.memory_bytes, whole.rates.memory_bytes / 2);
+  EXPECT_THAT(BuiltIn().With(R"({"version": 1, "gpus": [
+      {"name": "new", "memory": "8GiB", "rates": {"tflops": 9}}]})",
+                             "mine.json"),
+              IsBadInput("memory_gb_per_s"));
+}
+
 TEST(CatalogueTest, AFileChangesOnlyWhatItStates) {
   ASSERT_OK_AND_ASSIGN(const GpuCatalogue mine, BuiltIn().With(R"({"version": 1, "gpus": [
       {"name": "t4", "memory": "15GiB"}, {"name": "gb10", "memory": "100GiB"},
       {"name": "mi300x", "memory": "190GiB"}, {"name": "l4", "aliases": ["small"]}]})",
                                                                "mine.json"));
-  EXPECT_THAT(mine.Find("t4"),
-              IsOkAndHolds(Gpu{.name = "t4", .memory_bytes = 15 * kGiB, .compute_capability = 75}));
+  EXPECT_THAT(mine.Find("t4"), IsOkAndHolds(Gpu{.name = "t4",
+                                                .memory_bytes = 15 * kGiB,
+                                                .compute_capability = 75,
+                                                .rates = BuiltIn().Find("t4")->rates}));
   EXPECT_THAT(mine.Find("dgx-spark"), IsOkAndHolds(Gpu{.name = "gb10",
                                                        .memory_bytes = 100 * kGiB,
                                                        .compute_capability = 121,
-                                                       .unified_memory = true}));
+                                                       .unified_memory = true,
+                                                       .rates = BuiltIn().Find("gb10")->rates}));
   EXPECT_EQ(mine.Find("mi300x")->vendor, GpuVendor::kAmd);
   EXPECT_EQ(mine.Find("small"), BuiltIn().Find("l4"));
 }

@@ -83,6 +83,59 @@ TEST(Ledger, SlidingAndRecurrentLayersStopGrowing) {
   EXPECT_EQ(ledger->Usage().used_pages, 256 + (5 * 11) + 3);
 }
 
+TEST(Ledger, WindowsShareTheBatchInFlight) {
+  const CacheGroup sliding{.kind = CacheGroupKind::kSliding,
+                           .tokens_per_page = 16,
+                           .window = 129,
+                           .tokens_in_flight = 160};
+  ASSERT_OK_AND_ASSIGN(const auto ledger, Ledger::Create(PlanWith(1000, {sliding})));
+  const Ticket first = ledger->Admit(4096).ticket;
+  const Ticket second = ledger->Admit(4096).ticket;
+  EXPECT_EQ(ledger->Usage().used_pages, (2 * 9) + 10);
+  EXPECT_EQ(ledger->Release(first), kOk);
+  EXPECT_EQ(ledger->Usage().used_pages, 9 + 10);
+  EXPECT_EQ(ledger->Release(second), kOk);
+  EXPECT_EQ(ledger->Usage().used_pages, 0);
+}
+
+TEST(Ledger, APrefixIsChargedOnceUntilItsLastHolderGoes) {
+  PlanResult plan = PlanWith(100);
+  plan.cache.shares_prefixes = true;
+  ASSERT_OK_AND_ASSIGN(const auto ledger, Ledger::Create(plan));
+  const Prefix system = {.id = 7, .tokens = 170};  // Ten whole pages.
+  const Ticket first = ledger->Admit(192, system).ticket;
+  const Ticket second = ledger->Admit(208, system).ticket;
+  EXPECT_EQ(ledger->Usage().used_pages, 10 + 2 + 3);
+  const Ticket other = ledger->Admit(192, {.id = 8, .tokens = 170}).ticket;
+  EXPECT_EQ(ledger->Usage().used_pages, 15 + 12);
+  EXPECT_EQ(ledger->Release(other), kOk);
+  EXPECT_EQ(ledger->Release(first), kOk);
+  EXPECT_EQ(ledger->Grow(second, 224), kOk);
+  EXPECT_EQ(ledger->Usage().used_pages, 14);
+  EXPECT_EQ(ledger->Release(second), kOk);
+  EXPECT_EQ(ledger->Usage().used_pages, 0);
+  EXPECT_EQ(ledger->Admit(100, system).outcome, kBadLength);
+
+  ASSERT_OK_AND_ASSIGN(const auto uncached, Ledger::Create(PlanWith(23)));
+  EXPECT_EQ(uncached->Admit(192, system).outcome, kOk);
+  EXPECT_EQ(uncached->Admit(192, system).outcome, kCacheFull);
+}
+
+TEST(Ledger, PrefixesThatComeAndGoAllocateNothing) {
+  PlanResult plan = PlanWith(1000, {kFullGroup}, 64);
+  plan.cache.shares_prefixes = true;
+  ASSERT_OK_AND_ASSIGN(const auto ledger, Ledger::Create(plan));
+  const int64_t after_create = allocations;
+  std::array<Ticket, 64> tickets{};
+  for (uint64_t id = 0; id < 20'000; ++id) {
+    Ticket& ticket = tickets[id % tickets.size()];
+    static_cast<void>(ledger->Release(ticket));
+    ticket = ledger->Admit(48, {id, 32}).ticket;
+  }
+  EXPECT_EQ(allocations, after_create);
+  EXPECT_EQ(ledger->Usage().used_pages, 64 * 3);
+}
+
 TEST(Ledger, KeepsToTheSequenceLimitAndTheReservedPages) {
   PlanResult plan = PlanWith(100, {kFullGroup}, 2);
   plan.cache.reserved_pages = 1;

@@ -19,7 +19,7 @@ TEST(LedgerOfAPlan, AdmitsThePlansUsers) {
     for (const EngineKind engine : {EngineKind::kVllm, EngineKind::kSglang}) {
       SCOPED_TRACE(testing::Message() << name << " on " << EngineKindName(engine));
       const PlanRequest request{
-          .engine = {engine}, .gpu = CatalogueGpu("h200"), .gpus = 8, .context = 8192};
+          .engine = {engine}, .gpu = CatalogueGpu("h200"), .gpus = 8, .lengths = {{8192, 1}}};
       ASSERT_OK_AND_ASSIGN(const PlanResult plan, Plan(PresetModel(name), request));
       ASSERT_OK_AND_ASSIGN(const auto ledger, Ledger::Create(plan));
       int64_t admitted = 0;

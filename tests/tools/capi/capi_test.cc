@@ -65,6 +65,18 @@ TEST(CapiTest, ALoadedModelStandsForThatOfACommand) {
   EXPECT_THAT(Rendered(plan, "text"), HasSubstr("at 96 tokens"));
 }
 
+TEST(CapiTest, ALedgerComesFromASearchsJsonAndSharesAPrefix) {
+  const std::string json = Rendered(Ask("search", R"({"gpu": "h100", "page_tokens": 16})"), "json");
+  blockfit_ledger* ledger = nullptr;
+  EXPECT_EQ(blockfit_ledger_from_json(R"({"cache": {}})", 0, &ledger), BLOCKFIT_BAD_INPUT);
+  ASSERT_EQ(blockfit_ledger_from_json(json.c_str(), 0, &ledger), BLOCKFIT_OK);
+  blockfit_ticket ticket = 0;
+  for (int i = 0; i < 3; ++i)
+    EXPECT_EQ(blockfit_ledger_admit_with_prefix(ledger, 176, 1, 160, &ticket), BLOCKFIT_LEDGER_OK);
+  EXPECT_EQ(blockfit_ledger_get_usage(ledger).used_pages, 13);
+  blockfit_ledger_free(ledger);
+}
+
 TEST(CapiTest, LedgerCountsPages) {
   blockfit_ledger* ledger = nullptr;
   EXPECT_EQ(blockfit_ledger_create(Ask("size", nullptr).get(), 0, &ledger), BLOCKFIT_BAD_INPUT);

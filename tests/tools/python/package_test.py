@@ -154,8 +154,24 @@ class PackageTest(unittest.TestCase):
         self.assertTrue(ledger.grow(ledger.admit(1), 8192))
         with self.assertRaisesRegex(blockfit.InputError, "8193 tokens"):
             ledger.admit(8193)
-        with self.assertRaisesRegex(TypeError, "blockfit.plan"):
-            blockfit.Ledger(blockfit.search("gpt2", gpu="l4").best_plan)
+        with self.assertRaisesRegex(TypeError, "needs a plan"):
+            blockfit.Ledger("gpt2")
+
+    def test_a_ledger_takes_any_plan_and_shares_a_prefix(self):
+        found = blockfit.search("llama-3.1-8b", gpu="h100", context=4096)
+        placed = blockfit.place("llama-3.1-8b", gpu="l40s,l4", context=4096)
+        for plan in (found.best_plan, found.results[0], placed):
+            ledger = blockfit.Ledger(plan.to_dict())
+            self.assertEqual(ledger.usage(), blockfit.Ledger(plan).usage())
+            while ledger.admit(4096, prefix="system prompt", prefix_tokens=2048):
+                pass
+            self.assertAlmostEqual(ledger.usage().requests, 2 * plan.users, delta=2)
+
+    def test_speed_is_typed(self):
+        workload = {"gpu": "h100", "input_tokens": 500, "output_tokens": 200, "rate": 0.5}
+        run = blockfit.simulate("llama-3.1-8b", requests=50, **workload)
+        self.assertAlmostEqual(run.tpot_ms.mean, run.plan.speed.tpot_ms, delta=0.5)
+        self.assertIsNone(blockfit.search("llama-3.1-8b", **workload).best.prefill)
 
     def test_petals_block_size(self):
         petals = blockfit.petals

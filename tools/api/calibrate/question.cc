@@ -7,6 +7,7 @@
 #include <system_error>
 #include <utility>
 
+#include "planner/calibrate/benchmark.h"
 #include "planner/calibrate/calibrate.h"
 #include "planner/calibrate/profile.h"
 #include "planner/calibrate/startup_log.h"
@@ -24,6 +25,7 @@ struct CalibrateArguments {
   std::optional<NamedText> log;
   GpuSource gpus;
   PlanRequest given;
+  std::optional<CalibrationProfile> earlier;
   std::string output;
   bool force = false;
 };
@@ -49,13 +51,32 @@ absl::Status ReadOutput(const JsonNode& value, Environment& environment,
   return absl::OkStatus();
 }
 
+absl::Status ReadEarlier(const JsonNode& value, Environment& environment,
+                         CalibrateArguments& arguments) {
+  ASSIGN_OR_RETURN(const JsonDocument file, environment.ReadJson(value));
+  ASSIGN_OR_RETURN(arguments.earlier, ReadProfile(file.root()));
+  return absl::OkStatus();
+}
+
+// So that one profile has both a log's memory and a benchmark's speed.
+absl::Status KeepEarlier(const CalibrationProfile& earlier, CalibrationProfile& profile) {
+  if (earlier.model_type != profile.model_type || earlier.parameters != profile.parameters) {
+    return BadInput("the earlier profile is for another model");
+  }
+  profile.weight_scale.insert(earlier.weight_scale.begin(), earlier.weight_scale.end());
+  if (!profile.overheads) profile.overheads = earlier.overheads;
+  if (!profile.speed) profile.speed = earlier.speed;
+  return absl::OkStatus();
+}
+
 Options<CalibrateArguments> CalibrateOptions() {
   using enum OptionType;
   Options<CalibrateArguments> options = {
       {{.name = "log",
         .type = kTextFile,
         .value_name = "LOG",
-        .help = "vLLM's start-up log, or the JSON of `measure`; - for standard input",
+        .help = "vLLM's start-up log, a benchmark's results, or the JSON of `measure`; - for "
+                "standard input",
         .positional = true},
        ReadLog},
       {{.name = "output",
@@ -63,6 +84,11 @@ Options<CalibrateArguments> CalibrateOptions() {
         .help = "Where to write the profile",
         .aliases = {"-o"}},
        ReadOutput},
+      {{.name = "profile",
+        .type = kJsonFile,
+        .value_name = "FILE",
+        .help = "An earlier profile, whose other corrections are kept"},
+       ReadEarlier},
       Bind({.name = "force", .type = kFlag, .help = "Replace an earlier profile"},
            &CalibrateArguments::force, ReadFlag)};
   Include(options, &CalibrateArguments::gpus, GpuSource::FileOption());
@@ -75,6 +101,7 @@ Options<CalibrateArguments> CalibrateOptions() {
 
 absl::StatusOr<Calibration> CalibrateOn(const Model& model, const NamedText& file,
                                         const PlanRequest& given) {
+  if (IsBenchmark(file.text)) return CalibrateOnBenchmark(model, file, given);
   const absl::StatusOr<JsonDocument> json = JsonDocument::Parse(file.text, file.name);
   if (json.ok() && json->root()["results"].present())
     return CalibrateOnMeasurement(model, json->root());
@@ -101,8 +128,10 @@ absl::Status CheckMayReplace(const std::string& path, bool force) {
 
 absl::StatusOr<Answer> AnswerCalibrate(const Model* model, const CalibrateArguments& arguments,
                                        Environment& /*environment*/) {
-  if (!arguments.log) return BadInput("give vLLM's start-up log, or the JSON of `measure`");
+  if (!arguments.log)
+    return BadInput("give vLLM's start-up log, a benchmark's results, or the JSON of `measure`");
   ASSIGN_OR_RETURN(Calibration found, CalibrateOn(*model, *arguments.log, arguments.given));
+  if (arguments.earlier) RETURN_IF_ERROR(KeepEarlier(*arguments.earlier, found.profile));
   const std::string& output = arguments.output;
   if (!output.empty()) {
     RETURN_IF_ERROR(CheckMayReplace(output, arguments.force));
@@ -119,7 +148,7 @@ absl::StatusOr<Answer> AnswerCalibrate(const Model* model, const CalibrateArgume
 
 Question CalibrateQuestion() {
   return {{.name = "calibrate",
-           .summary = "Compare a vLLM log with the prediction, and write a profile for `plan`"},
+           .summary = "Compare a log or a benchmark with the prediction, and write a profile"},
           CalibrateOptions(),
           AnswerCalibrate};
 }

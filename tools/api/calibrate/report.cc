@@ -14,6 +14,7 @@
 #include "quant/base/units.h"
 #include "tools/api/plan/json.h"
 #include "tools/api/plan/report.h"
+#include "tools/api/plan/speed.h"
 #include "tools/api/question.h"
 
 namespace blockfit {
@@ -29,6 +30,9 @@ constexpr auto kTermTitles = std::to_array<Named<std::string_view>>({
     {"Cache", "cache_bytes"},
     {"Cache tokens", "kv_tokens"},
     {"Concurrency", "max_concurrency"},
+    {"Time to first token, ms", "ttft_ms"},
+    {"Output tokens a second", "output_tokens_per_s"},
+    {"Time per token, ms", "tpot_ms"},
 });
 
 std::string Title(const CalibrationTerm& row) {
@@ -36,8 +40,10 @@ std::string Title(const CalibrationTerm& row) {
   return title.empty() ? absl::StrCat("One block, ", row.term) : std::string(title);
 }
 
+bool IsWhole(Unit unit) { return unit == Unit::kBytes || unit == Unit::kTokens; }
+
 std::string Figure(Unit unit, double value) {
-  if (unit == Unit::kRequests) return fmt::format("{:.2f}", value);
+  if (!IsWhole(unit)) return fmt::format("{:.2f}", value);
   return unit == Unit::kBytes ? FormatBytes(std::llround(value)) : FormatCount(std::llround(value));
 }
 
@@ -61,8 +67,8 @@ boost::json::object ToJson(const Calibration& calibration) {
   boost::json::object terms;
   for (const CalibrationTerm& row : calibration.comparisons) {
     const auto number = [&row](double value) {
-      return row.unit == Unit::kRequests ? boost::json::value(value)
-                                         : boost::json::value(std::llround(value));
+      return !IsWhole(row.unit) ? boost::json::value(value)
+                                : boost::json::value(std::llround(value));
     };
     terms[row.term] = {{"predicted", number(row.predicted)},
                        {"observed", number(row.observed)},
@@ -94,6 +100,7 @@ report::Document CalibrationReport(const Model& model, const Calibration& calibr
   if (calibration.plan && calibration.request) {
     document.Add(report::Heading{"The logged run, with the profile"});
     AddVerdict(*calibration.plan, document);
+    AddSpeedTable(*calibration.plan, document);
     AddMemory(*calibration.plan, document);
     AddCapacityChart(
         *calibration.plan,

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "planner/ledger/ledger.h"
 #include "planner/model/model.h"
+#include "quant/base/json.h"
 #include "tools/api/question.h"
 
 namespace blockfit {
@@ -21,8 +22,10 @@ absl::StatusOr<Model> LoadNamedModel(std::string_view name, std::string_view opt
 absl::StatusOr<Answer> AskInProcess(const Question& question, const Model* model,
                                     std::string_view request);
 
-// Fails unless `plan` answers the question "plan".
-absl::StatusOr<std::unique_ptr<Ledger>> LedgerOf(const Answer& plan, const LedgerOptions& options);
+// From a plan's JSON: the answer to `plan` or to `place`, an entry of a search or of a fleet's
+// `plans`, or a whole answer that has one best plan.
+absl::StatusOr<std::unique_ptr<Ledger>> LedgerOf(const JsonNode& plan,
+                                                 const LedgerOptions& options);
 
 }  // namespace blockfit
 

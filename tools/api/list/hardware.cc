@@ -1,6 +1,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "planner/hardware/catalogue.h"
 #include "planner/plan/profile.h"
@@ -14,16 +15,22 @@ namespace blockfit {
 absl::StatusOr<Listing> ListGpus() {
   using enum report::Table::Align;
   Listing listing;
-  report::Table table = {
-      .columns = {{"GPU", kLeft}, {"CUDA total, GiB"}, {"Compute capability"}, {"Notes", kLeft}}};
+  report::Table table = {.columns = {{"GPU", kLeft},
+                                     {"CUDA total, GiB"},
+                                     {"Compute capability"},
+                                     {"GB/s"},
+                                     {"TFLOP/s"},
+                                     {"Notes", kLeft}}};
   for (const Gpu& gpu : GpuCatalogue::BuiltIn().All()) {
     listing.items.push_back(ToJson(gpu));
     std::vector<std::string_view> notes;
     if (gpu.memory_inferred) notes.emplace_back("total inferred");
+    if (gpu.rates.inferred) notes.emplace_back("rates inferred");
     if (gpu.vendor == GpuVendor::kAmd) notes.emplace_back("AMD");
     if (gpu.unified_memory) notes.emplace_back("unified memory");
     table.rows.push_back(
         {{gpu.name, FormatGiB(gpu.memory_bytes), ComputeCapabilityName(gpu.compute_capability),
+          absl::StrCat(gpu.rates.memory_bytes / 1e9), absl::StrCat(gpu.rates.operations_16 / 1e12),
           absl::StrJoin(notes, ", ")}});
   }
   listing.document.Add(report::Heading{"GPUs"});

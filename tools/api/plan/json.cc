@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "quant/layout/wire.h"
+#include "tools/api/plan/speed.h"
 #include "tools/api/plan/summary.h"
 #include "tools/api/question.h"
 
@@ -50,28 +51,6 @@ object SettingsJson(const PlanSettings& settings) {
       .Done();
 }
 
-object CacheJson(const CacheLayout& cache) {
-  array groups;
-  for (const CacheGroup& group : cache.groups) {
-    groups.push_back(Members(7)
-                         .Add("kind", CacheGroupKindName(group.kind))
-                         .Add("count", group.count)
-                         .Add("layers", group.layers)
-                         .Add("tokens_per_page", group.tokens_per_page)
-                         .Add("window", group.window)
-                         .Add("tokens_in_flight", group.tokens_in_flight)
-                         .Add("states", group.states)
-                         .Done());
-  }
-  return Members(5)
-      .Add("pages", cache.pages)
-      .Add("page_bytes", cache.page_bytes)
-      .Add("reserved_pages", cache.reserved_pages)
-      .Add("max_requests", cache.max_requests)
-      .Add("groups", std::move(groups))
-      .Done();
-}
-
 array SuggestionsJson(const std::vector<Suggestion>& suggestions) {
   array json;
   for (const Suggestion& suggestion : suggestions) {
@@ -94,6 +73,29 @@ boost::json::value LinkJson(const PlanResult& plan) {
 }
 
 }  // namespace
+
+object ToJson(const CacheLayout& cache) {
+  array groups;
+  for (const CacheGroup& group : cache.groups) {
+    groups.push_back(Members(7)
+                         .Add("kind", CacheGroupKindName(group.kind))
+                         .Add("count", group.count)
+                         .Add("layers", group.layers)
+                         .Add("tokens_per_page", group.tokens_per_page)
+                         .Add("window", group.window)
+                         .Add("tokens_in_flight", group.tokens_in_flight)
+                         .Add("states", group.states)
+                         .Done());
+  }
+  return Members(6)
+      .Add("pages", cache.pages)
+      .Add("page_bytes", cache.page_bytes)
+      .Add("reserved_pages", cache.reserved_pages)
+      .Add("max_requests", cache.max_requests)
+      .Add("shares_prefixes", cache.shares_prefixes)
+      .Add("groups", std::move(groups))
+      .Done();
+}
 
 object ToJson(const RankBudget& rank) {
   array lines;
@@ -132,7 +134,9 @@ object ToJson(const Gpu& gpu) {
           {"inferred", gpu.memory_inferred},
           {"compute_capability", capability.empty() ? nullptr : boost::json::value(capability)},
           {"vendor", gpu.vendor == GpuVendor::kAmd ? "amd" : "nvidia"},
-          {"unified_memory", gpu.unified_memory}};
+          {"unified_memory", gpu.unified_memory},
+          {"memory_gb_per_s", gpu.rates.memory_bytes / 1e9},
+          {"tflops", gpu.rates.operations_16 / 1e12}};
 }
 
 void AddLaunchJson(const LaunchCommand& launch, object& json) {
@@ -146,7 +150,7 @@ object ToJson(const PlanResult& plan) {
   array ranks;
   ranks.reserve(plan.ranks.size());
   for (const RankBudget& rank : plan.ranks) ranks.push_back(ToJson(rank));
-  object json = Members(24)
+  object json = Members(25)
                     .Add("verdict", VerdictName(plan.verdict))
                     .Add("summary", Summary(plan))
                     .Add("users", plan.users)
@@ -158,10 +162,11 @@ object ToJson(const PlanResult& plan) {
                     .Add("binding", BindingName(plan.binding))
                     .Add("min_utilization", OrNull(plan.min_utilization))
                     .Add("num_blocks", OrNull(plan.num_blocks))
+                    .Add("speed", SpeedJson(plan))
                     .Add("settings", SettingsJson(plan.settings))
                     .Add("ranks", std::move(ranks))
                     .Add("tightest_rank", plan.tightest_rank)
-                    .Add("cache", CacheJson(plan.cache))
+                    .Add("cache", ToJson(plan.cache))
                     .Add("link_bytes_per_token", LinkJson(plan))
                     .Add("extrapolated", plan.extrapolated)
                     .Add("estimated", plan.estimated)

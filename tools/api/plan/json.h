@@ -10,6 +10,7 @@
 namespace blockfit {
 
 boost::json::object ToJson(const PlanResult& plan);
+boost::json::object ToJson(const CacheLayout& cache);
 boost::json::object ToJson(const RankBudget& rank);
 boost::json::object ToJson(const Gpu& gpu);
 

@@ -23,6 +23,7 @@
 #include "tools/api/plan/options.h"
 #include "tools/api/plan/report.h"
 #include "tools/api/plan/summary.h"
+#include "tools/api/plan/traffic.h"
 #include "tools/api/size/format_options.h"
 
 namespace blockfit {
@@ -30,6 +31,7 @@ namespace {
 
 struct PlanArguments {
   PlanRequest request = {.suggest = true};
+  TrafficArguments traffic;
   GpuSource gpus;
   std::optional<JsonDocument> overrides;
   std::optional<CalibrationProfile> profile;
@@ -98,6 +100,7 @@ Options<PlanArguments> PlanOptions() {
                       .help = "Each GPU's CUDA total, in place of the catalogue's"},
                      ReadGpuMemory});
   Include(options, &PlanArguments::request, WorkloadOptions());
+  Include(options, &PlanArguments::traffic, TrafficArguments::All());
   options.push_back(Bind({.name = "hf_overrides",
                           .value_name = "JSON",
                           .help = "Keys to change in the config, as in the engine",
@@ -272,6 +275,9 @@ absl::StatusOr<PreparedPlan> Prepare(Model model, const PlanArguments& arguments
     ASSIGN_OR_RETURN(model, WithOverrides(model, *arguments.overrides, request));
   }
   ASSIGN_OR_RETURN(model, model.OrEstimate(arguments.kv_bytes_per_token));
+  ASSIGN_OR_RETURN(std::vector<std::string> notes,
+                   arguments.traffic.ApplyTo(model, arguments.serve_line, request));
+  request.features.notes.insert(request.features.notes.end(), notes.begin(), notes.end());
   const bool longest_context = request.context == kLongestContextThatFits;
   if (longest_context && !request.lengths.empty()) {
     return BadInput("--context auto looks for one length, so it cannot go with --lengths");
@@ -285,7 +291,7 @@ absl::StatusOr<PreparedPlan> Prepare(Model model, const PlanArguments& arguments
           std::min(longest.max_context, longest.model_max_context.value_or(kLongestWithoutLimit));
     }
   }
-  return PreparedPlan{std::move(model), std::move(request)};
+  return PreparedPlan{std::move(model), std::move(request), arguments.traffic};
 }
 
 absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& arguments,

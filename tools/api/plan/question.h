@@ -8,6 +8,7 @@
 #include "planner/model/model.h"
 #include "quant/base/json.h"
 #include "tools/api/environment.h"
+#include "tools/api/plan/traffic.h"
 #include "tools/api/question.h"
 
 namespace blockfit {
@@ -19,6 +20,7 @@ Question PlanQuestion();
 struct PreparedPlan {
   Model model;
   PlanRequest request;
+  TrafficArguments traffic;  // As it was stated.
 };
 absl::StatusOr<PreparedPlan> PreparePlan(const JsonNode& request, Environment& environment);
 

@@ -11,6 +11,7 @@
 #include "quant/base/text.h"
 #include "quant/base/units.h"
 #include "quant/layout/wire.h"
+#include "tools/api/plan/speed.h"
 #include "tools/api/plan/summary.h"
 
 namespace blockfit {
@@ -22,26 +23,6 @@ using report::Tone;
 
 std::string RankGpu(const RankBudget& rank) {
   return GpuLabel({.name = rank.gpu, .memory_bytes = rank.total_bytes});
-}
-
-std::string SetupLine(const PlanResult& plan) {
-  const PlanSettings& settings = plan.settings;
-  const bool alike = std::ranges::all_of(plan.ranks, [&plan](const RankBudget& rank) {
-    return rank.gpu == plan.ranks[0].gpu && rank.total_bytes == plan.ranks[0].total_bytes;
-  });
-  std::vector<std::string> split;
-  if (settings.replicas > 1) split.push_back(FormatCount(settings.replicas, "replica"));
-  if (settings.tp > 1) split.push_back(StrCat("TP ", settings.tp));
-  if (settings.pp > 1) split.push_back(StrCat("PP ", settings.pp));
-  if (settings.dp_attention > 1) split.push_back(StrCat("DP attention ", settings.dp_attention));
-  if (settings.expert_parallel) split.emplace_back("expert parallel");
-  return fmt::format(
-      "{} {} on {}{}; {} weights, {} cache.", EngineTitle(settings.engine.kind),
-      VersionName(settings.engine.version.value_or(EngineVersion())),
-      alike ? StrCat(settings.gpus, " x ", RankGpu(plan.ranks[0])) : StrCat(settings.gpus, " GPUs"),
-      split.empty() ? "" : StrCat(" (", absl::StrJoin(split, ", "), ")"),
-      settings.quant == "none" ? DtypeName(settings.dtype) : settings.quant,
-      CacheDtypeName(settings));
 }
 
 // Neighbouring stages with the same budget are shown once.
@@ -139,6 +120,26 @@ void AddSuggestions(const PlanResult& plan, report::Document& document) {
 
 }  // namespace
 
+std::string SetupLine(const PlanResult& plan) {
+  const PlanSettings& settings = plan.settings;
+  const bool alike = std::ranges::all_of(plan.ranks, [&plan](const RankBudget& rank) {
+    return rank.gpu == plan.ranks[0].gpu && rank.total_bytes == plan.ranks[0].total_bytes;
+  });
+  std::vector<std::string> split;
+  if (settings.replicas > 1) split.push_back(FormatCount(settings.replicas, "replica"));
+  if (settings.tp > 1) split.push_back(StrCat("TP ", settings.tp));
+  if (settings.pp > 1) split.push_back(StrCat("PP ", settings.pp));
+  if (settings.dp_attention > 1) split.push_back(StrCat("DP attention ", settings.dp_attention));
+  if (settings.expert_parallel) split.emplace_back("expert parallel");
+  return fmt::format(
+      "{} {} on {}{}; {} weights, {} cache.", EngineTitle(settings.engine.kind),
+      VersionName(settings.engine.version.value_or(EngineVersion())),
+      alike ? StrCat(settings.gpus, " x ", RankGpu(plan.ranks[0])) : StrCat(settings.gpus, " GPUs"),
+      split.empty() ? "" : StrCat(" (", absl::StrJoin(split, ", "), ")"),
+      settings.quant == "none" ? DtypeName(settings.dtype) : settings.quant,
+      CacheDtypeName(settings));
+}
+
 void AddVerdict(const PlanResult& plan, report::Document& document) {
   constexpr std::array kTones = {Tone::kGood, Tone::kWarning, Tone::kBad};
   document.Add(report::Paragraph{Summary(plan), kTones[static_cast<size_t>(plan.verdict)]});
@@ -221,6 +222,7 @@ report::Document PlanReport(const std::string& model_name, const PlanResult& pla
                             std::span<const CapacityPoint> curve) {
   report::Document document = {.title = StrCat("Plan for ", model_name)};
   AddVerdict(plan, document);
+  AddSpeedTable(plan, document);
   AddMemory(plan, document);
   AddSuggestions(plan, document);
   AddCapacityChart(plan, curve, document);

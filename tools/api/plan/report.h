@@ -12,6 +12,8 @@
 
 namespace blockfit {
 
+// The engine, the GPUs, their split and the formats.
+std::string SetupLine(const PlanResult& plan);
 // The summary, in the verdict's tone, then the set-up and any warnings.
 void AddVerdict(const PlanResult& plan, report::Document& document);
 report::MemoryBars::Bar MemoryBar(std::string label, const RankBudget& rank);

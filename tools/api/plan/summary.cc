@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "quant/base/limits.h"
 #include "quant/base/units.h"
+#include "tools/api/plan/speed.h"
 
 namespace blockfit {
 namespace {
@@ -62,12 +63,16 @@ std::string WhatBinds(const PlanResult& plan) {
 }  // namespace
 
 std::string Summary(const PlanResult& plan) {
+  if (plan.speed && plan.speed->verdict > plan.speed->memory_verdict) {
+    return StrCat(plan.verdict == Verdict::kNo ? "Too slow" : "Tight", ": ", SpeedShortfall(plan),
+                  ". There is room for ", Users(plan), ".");
+  }
   const std::string blocks =
       plan.num_blocks ? StrCat(FormatCount(*plan.num_blocks, "block"), " a server, ") : "";
   const bool refused = plan.verdict == Verdict::kNo && plan.binding == Binding::kStartup;
   return StrCat(Opening(plan.verdict), plan.estimated ? ", by an estimate: " : ": ", blocks,
                 Users(plan), ", ", refused ? "but " : LongestContext(plan) + "; ", WhatBinds(plan),
-                ".");
+                ".", plan.speed ? " " + SpeedSentence(plan) : "");
 }
 
 std::string_view CacheDtypeName(const PlanSettings& settings) {

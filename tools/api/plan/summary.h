@@ -11,7 +11,7 @@
 namespace blockfit {
 
 // One sentence: the verdict, the users at the context, the longest context for the users that were
-// asked for, and what binds.
+// asked for, and what binds. Any speed follows, or comes first where it decides the verdict.
 std::string Summary(const PlanResult& plan);
 
 // What the cache is kept in, with `auto` resolved.

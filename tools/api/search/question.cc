@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,20 +11,30 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "planner/search/search.h"
+#include "planner/workload/traffic.h"
 #include "quant/base/errors.h"
 #include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 #include "quant/base/text.h"
 #include "quant/base/units.h"
 #include "tools/api/plan/gpu_source.h"
+#include "tools/api/plan/traffic.h"
+#include "tools/api/search/answer.h"
+#include "tools/api/search/command.h"
 #include "tools/api/search/options.h"
 #include "tools/api/search/report.h"
 
 namespace blockfit {
 namespace {
 
+// Without a limit, the cheapest set-up is often one that nobody would wait for. 20 tokens a
+// second is a usual target for chat.
+constexpr LatencyLimit kUsualPerToken = {Latency::kPerToken, 0.05};
+constexpr LatencyLimit kUsualFirstToken = {Latency::kFirstToken, 30};
+
 struct SearchArguments {
   SearchRequest request;
+  TrafficArguments traffic;
   GpuSource gpus;
   bool named_gpus = false;
 };
@@ -38,24 +49,37 @@ absl::Status ReadCandidates(const JsonNode& value, Environment& environment,
   return absl::OkStatus();
 }
 
-// "h100=2.49". Without --gpu, the GPUs that have a price are the ones to search.
+// "h100=2.49", or "8xh100=20" for a whole node. Without --gpu, the GPUs that have a price are the
+// ones to search.
 absl::Status AddPrice(std::string_view text, const Environment& environment,
                       SearchArguments& arguments) {
   const std::vector<std::string_view> sides = absl::StrSplit(text, '=');
-  if (sides.size() != 2) return BadInput("'{}' is not of the form h100=2.49", Abbreviate(text));
+  if (sides.size() != 2) {
+    return BadInput("'{}' is not of the form h100=2.49 or 8xh100=20", Abbreviate(text));
+  }
   ASSIGN_OR_RETURN(const std::vector<GpuChoice> kinds, arguments.gpus.Parse(sides[0], environment));
-  if (kinds.front().count && !IsLocalGpuName(sides[0]))
-    return BadInput("'{}' has a count; give the price of one GPU", Abbreviate(text));
   ASSIGN_OR_RETURN(const double price, ParseNumber(absl::StripAsciiWhitespace(sides[1])));
+  const bool local = IsLocalGpuName(sides[0]);
   std::vector<SearchCandidate>& candidates = arguments.request.candidates;
   for (const auto& [gpu, count] : kinds) {
-    const auto known = std::ranges::find_if(
-        candidates, [&gpu](const SearchCandidate& other) { return IsSameCard(other.gpu, gpu); });
-    if (known != candidates.end()) {
-      known->price = price;
-    } else if (!arguments.named_gpus) {
-      candidates.push_back({.gpu = gpu, .price = price, .available = count});
+    SearchCandidate offer = {.gpu = gpu,
+                             .price = price,
+                             .available = local ? count : std::nullopt,
+                             .node_gpus = local ? 1 : count.value_or(1)};
+    const auto same_card = [&gpu](const SearchCandidate& other) {
+      return IsSameCard(other.gpu, gpu) && other.gpu.rates.variant == gpu.rates.variant;
+    };
+    if (const auto known = std::ranges::find_if(candidates, same_card); known != candidates.end()) {
+      offer.gpu = known->gpu;
+      offer.available = known->available;
+    } else if (arguments.named_gpus) {
+      continue;
     }
+    // One card may be on offer both singly and by the node.
+    std::erase_if(candidates, [&](const SearchCandidate& other) {
+      return same_card(other) && (!other.price || other.node_gpus == offer.node_gpus);
+    });
+    candidates.push_back(std::move(offer));
   }
   return CheckCandidateCount(candidates.size());
 }
@@ -86,7 +110,8 @@ Options<SearchArguments> SearchOptions() {
   options.push_back({{.name = "price",
                       .type = kList,
                       .value_name = "NAME=PRICE",
-                      .help = "What one GPU costs, to rank by; without --gpu, only these are tried",
+                      .help = "The cost of an hour, as in h100=2.5 or 8xh100=20 for a node; "
+                              "without --gpu, only these are tried",
                       .aliases = {"--prices"}},
                      ReadPrices});
   Options<SearchRequest> request = {
@@ -95,13 +120,20 @@ Options<SearchArguments> SearchOptions() {
             .value_name = "N",
             .help = "The most GPUs in a set-up; 256 by default"},
            &SearchRequest::max_gpus, Integer(1, kMaxGpus)),
+      Bind({.name = "min_replicas",
+            .type = kInteger,
+            .value_name = "N",
+            .help = "The fewest replicas in a set-up, so that one can fail"},
+           &SearchRequest::min_replicas, Integer(1, kMaxGpus)),
       Bind({.name = "alternatives",
             .type = kFlag,
-            .help = "Try lossy formats and expert parallelism too; on unless =false"},
+            .help =
+                "Try lossy formats, expert parallelism and a prefill split too; on unless =false"},
            &SearchRequest::alternatives, ReadFlag)};
   Include(request, &SearchRequest::workload,
           WorkloadOptionsWith({"tp", "pp", "gpus_per_node", "expert_parallel", "dp_attention"}));
   Include(options, &SearchArguments::request, std::move(request));
+  Include(options, &SearchArguments::traffic, TrafficArguments::All());
   return options;
 }
 
@@ -112,25 +144,34 @@ absl::StatusOr<Answer> AnswerSearch(const Model* model, const SearchArguments& a
     for (const Gpu& gpu : arguments.gpus.catalogue().All())
       request.candidates.push_back({.gpu = gpu});
   }
-  ASSIGN_OR_RETURN(SearchResult found, Search(*model, request));
-  const auto result = std::make_shared<const SearchResult>(std::move(found));
-  const Answer answer{
-      .to_json = [result] { return ToJson(*result); },
-      .to_document = [result, model = *model] { return SearchReport(model, *result); },
-      .check_failure = result->results.empty() ? Summary(*result) : ""};
-  return result->results.empty() ? WithAssumptions(ModelNotes(*model), answer) : answer;
+  PlanRequest& workload = request.workload;
+  ASSIGN_OR_RETURN(workload.features.notes,
+                   arguments.traffic.ApplyTo(*model, /*engines_context=*/false, workload));
+  request.soft_limits = !arguments.traffic.ttft && !arguments.traffic.tpot;
+  if (request.soft_limits) {
+    workload.limits = {kUsualPerToken};
+    if (workload.traffic) workload.limits.push_back(kUsualFirstToken);
+  }
+  ASSIGN_OR_RETURN(SearchResult result, Search(*model, request));
+  const auto found =
+      std::make_shared<const SearchAnswer>(*model, std::move(request), std::move(result));
+  const Answer answer{.to_json = [found] { return found->Json(); },
+                      .to_document = [found] { return found->Report(); },
+                      .check_failure = found->served() ? "" : found->Summary(),
+                      .to_rows = [found] { return found->Rows(); }};
+  return found->served() ? answer : WithAssumptions(ModelNotes(*model), answer);
 }
 
 }  // namespace
 
 Question SearchQuestion() {
-  return {{.name = "search",
-           .summary = "The smallest set-ups that serve a workload",
-           .check = "Exit with 1 if no set-up fits at the requested precision",
-           .served = true,
-           .slow = true},
-          SearchOptions(),
-          AnswerSearch};
+  return WithItsCommand({{.name = "search",
+                          .summary = "The cheapest set-ups that serve a workload within its limits",
+                          .check = "Exit with 1 if no set-up serves it at the requested precision",
+                          .served = true,
+                          .slow = true},
+                         SearchOptions(),
+                         AnswerSearch});
 }
 
 }  // namespace blockfit

@@ -1,4 +1,4 @@
-// A search's result, as JSON and for people, with the parts that `place`'s answers share.
+// The parts of a report that `search` and `place` share.
 
 #ifndef BLOCKFIT_TOOLS_API_SEARCH_REPORT_H_
 #define BLOCKFIT_TOOLS_API_SEARCH_REPORT_H_
@@ -6,19 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "boost/json.hpp"
 #include "planner/model/model.h"
-#include "planner/search/search.h"
+#include "planner/plan/request.h"
 #include "tools/api/question.h"
 #include "tools/report/document.h"
 
 namespace blockfit {
-
-// One sentence on the best set-up, or on there being none.
-std::string Summary(const SearchResult& result);
-
-boost::json::object ToJson(const SearchResult& result);
-report::Document SearchReport(const Model& model, const SearchResult& result);
 
 // Users against context, for several set-ups in one chart. It shows only the first few curves.
 void AddCurve(std::string label, const Model& model, const PlanRequest& request,

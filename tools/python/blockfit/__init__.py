@@ -16,6 +16,7 @@ from blockfit.questions import (
     plan,
     quantize_checkpoint,
     search,
+    simulate,
     size,
 )
 from blockfit.record import Result
@@ -28,6 +29,7 @@ from blockfit.results import (
     PlanResult,
     QuantizeResult,
     SearchResult,
+    SimulateResult,
     SizeResult,
 )
 
@@ -53,6 +55,7 @@ __all__ = [
     "ResourceError",
     "Result",
     "SearchResult",
+    "SimulateResult",
     "SizeResult",
     "Tensor",
     "Ticket",
@@ -68,6 +71,7 @@ __all__ = [
     "quantize",
     "quantize_checkpoint",
     "search",
+    "simulate",
     "size",
     "wire",
 ]

@@ -1,9 +1,11 @@
 """Admission control for one replica's cache."""
 
-from typing import NamedTuple, NewType, cast
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, NewType, cast
 
 from blockfit._native import _core
-from blockfit.results import PlanResult
+from blockfit._request import encode
+from blockfit.record import Record
 
 Ticket = NewType("Ticket", int)
 
@@ -24,17 +26,24 @@ class Ledger:
 
     __slots__ = ("_native",)
 
-    def __init__(self, plan: PlanResult, *, pages: int | None = None) -> None:
-        """`pages` is the number that the running engine reports, in place of the predicted one."""
-        if not isinstance(plan, PlanResult):
-            raise TypeError(
-                f"a ledger needs the result of blockfit.plan, not {type(plan).__name__}"
-            )
-        self._native = _core.create_ledger(plan._fields, pages)
+    def __init__(self, plan: Record | Mapping[str, Any], *, pages: int | None = None) -> None:
+        """`plan` is any plan or its `to_dict()`: one from `plan`, `search`, `place` or a fleet.
 
-    def admit(self, tokens: int) -> Ticket | None:
-        """Reserves room for a request, or returns None if there is none until a release."""
-        return cast("Ticket | None", self._native.admit(tokens))
+        `pages` is the number that the running engine reports, in place of the predicted one.
+        """
+        if not isinstance(plan, Record | Mapping):
+            raise TypeError(f"a ledger needs a plan, not {type(plan).__name__}")
+        self._native = _core.create_ledger(encode(plan), pages)
+
+    def admit(
+        self, tokens: int, *, prefix: Hashable = None, prefix_tokens: int = 0
+    ) -> Ticket | None:
+        """Reserves room for a request, or returns None if there is none until a release.
+
+        Requests with an equal `prefix`, such as a system prompt, are charged once for their first
+        `prefix_tokens`.
+        """
+        return cast("Ticket | None", self._native.admit(tokens, hash(prefix), prefix_tokens))
 
     def grow(self, ticket: Ticket, total_tokens: int) -> bool:
         """Lengthens a request to `total_tokens` in all, or returns False if there is no room."""

@@ -17,6 +17,7 @@ from blockfit.results import (
     PlanResult,
     QuantizeResult,
     SearchResult,
+    SimulateResult,
     SizeResult,
 )
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         PlanOptions,
         QuantizeOptions,
         SearchOptions,
+        SimulateOptions,
         SizeOptions,
     )
 
@@ -56,8 +58,13 @@ def plan(model: Model | ModelSource | None = None, **options: Unpack[PlanOptions
 
 
 def search(model: Model | ModelSource, **options: Unpack[SearchOptions]) -> SearchResult:
-    """The smallest set-ups that serve a workload, best first."""
+    """The cheapest set-ups that serve a workload within its limits, best first."""
     return SearchResult(_answer("search", model, options))
+
+
+def simulate(model: Model | ModelSource, **options: Unpack[SimulateOptions]) -> SimulateResult:
+    """Replays a workload through the engine's scheduling."""
+    return SimulateResult(_answer("simulate", model, options))
 
 
 def place(model: Model | ModelSource | None = None, **options: Unpack[PlaceOptions]) -> PlaceResult:

@@ -7,7 +7,7 @@ const error = document.querySelector("#error");
 const token = document.querySelector("#token");
 const share = document.querySelector("#share");
 const fields = [...form.elements].filter((field) => field.name !== "question");
-const { question, model, config } = form.elements;
+const { question, model, config, concurrency, rate, gpu, price } = form.elements;
 
 const api = await (await fetch("openapi.json")).json();
 const optionsOf = (name) =>
@@ -38,7 +38,9 @@ function currentValues() {
   const options = optionsOf(question.value);
   const values = {};
   for (const field of fields) {
-    const used = field === config ? model.value === "" : field.name in options;
+    let used = field === config ? model.value === "" : field.name in options;
+    if (field === concurrency && rate.value.trim()) used = false;
+    if (field === gpu && "price" in options && price.value.trim()) used = false; // Prices name cards.
     field.closest("label").hidden = !used;
     if (used && field.value.trim()) values[field.name] = field.value.trim();
   }

@@ -64,7 +64,7 @@ TEST(SearchQuestion, ItsResultsReplanThroughThePlanQuestion) {
   ASSERT_OK_AND_ASSIGN(
       const Answer answer,
       Ask(SearchQuestion(),
-          R"({"model": "llama-3.1-70b", "context": "32k", "concurrency": 50, "price": ["H100=3,l40s=0.5", "h200=9"]})"));
+          R"({"model": "llama-3.1-70b", "context": "32k", "concurrency": 50, "tpot": "none", "price": ["H100=3,l40s=0.5", "h200=9"]})"));
   const value json = answer.to_json();
   EXPECT_THAT(json.at("note").as_string().c_str(), HasSubstr("memory, not speed"));
   EXPECT_EQ(json.at_pointer("/results/0/gpu"), "l40s");

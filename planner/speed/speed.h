@@ -1,0 +1,40 @@
+// How fast a plan serves its traffic, and whether that is within the limits.
+
+#ifndef BLOCKFIT_PLANNER_SPEED_SPEED_H_
+#define BLOCKFIT_PLANNER_SPEED_SPEED_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "absl/status/status.h"
+#include "planner/budget/request.h"
+#include "planner/budget/result.h"
+#include "planner/engine/replica.h"
+#include "planner/engine/setup.h"
+#include "planner/speed/constants.h"
+
+namespace blockfit {
+
+inline bool AsksForSpeed(const PlanRequest& request) {
+  return request.traffic || !request.limits.empty();
+}
+
+// Gives a plan that has its memory figures a speed, and the worse of the two verdicts.
+absl::Status AddSpeed(const Setup& setup, std::span<const Stage> stages, PlanResult& plan);
+
+// The speed of a plan that has one, under other constants. `request` is the plan's.
+Speed EstimateSpeed(const PlanResult& plan, const PlanRequest& request,
+                    const SpeedConstants& constants);
+
+// The fewest copies of a plan of one replica, from `least` to `most`, that have room for the users
+// and meet the limits, both at the bad end of the band.
+std::optional<int64_t> FewestReplicas(const PlanResult& plan, const PlanRequest& request,
+                                      int64_t least, int64_t most);
+
+// Whether even a lone request of this plan would miss a limit on the time per token.
+bool TooSlowAtAnyLoad(const PlanResult& plan, const PlanRequest& request);
+
+}  // namespace blockfit
+
+#endif  // BLOCKFIT_PLANNER_SPEED_SPEED_H_
