@@ -114,10 +114,12 @@ class Finder {
     ASSIGN_OR_RETURN(PlanResult plan, Plan(model_, request_));
     const std::optional<int64_t> replicas =
         FewestReplicas(plan, request_, min_replicas_, max_gpus_ / layout.gpus());
-    if (!replicas) {
-      if (TooSlowAtAnyLoad(plan, request_)) too_slow_from_[layout.tp] = layout.pp;
-      return absl::OkStatus();
-    }
+    const int64_t to_beat = replicas ? std::min(Rented(layout, *replicas), max_gpus_) : max_gpus_;
+    // A set-up that may fail to start sets no mark.
+    const bool starts = plan.warnings.empty();
+    if (!MoreStagesCouldServe(plan, request_, starts ? to_beat : max_gpus_))
+      too_slow_from_[layout.tp] = layout.pp;
+    if (!replicas) return absl::OkStatus();
     const int64_t rented = Rented(layout, *replicas);
     if (rented > max_gpus_) return absl::OkStatus();
     if (replicas > 1) {
@@ -146,7 +148,7 @@ class Finder {
   PlanRequest request_;
   int64_t max_gpus_;  // Falls to the size of the best so far.
   int64_t min_replicas_;
-  // By TP. More stages never make a token quicker.
+  // By TP: what pipelines have room for, and the length past which they cannot pay.
   std::map<int64_t, PipelineBound> bounds_;
   std::map<int64_t, int64_t> too_slow_from_;
   std::priority_queue<Hopeful, std::vector<Hopeful>, std::greater<>> hopefuls_;

@@ -37,7 +37,7 @@ double WaitPercentile(double mean, double chance, double variance, double share)
 }  // namespace
 
 SteadyLoad::SteadyLoad(const PlanResult& plan, const PlanRequest& request, const Traffic& traffic,
-                       const SpeedConstants& constants)
+                       const SpeedConstants& constants, bool endless_cache)
     : work_(*plan.work),
       traffic_(traffic),
       steps_(work_, constants, request.acceptance, request.corrections.step_scale),
@@ -52,15 +52,16 @@ SteadyLoad::SteadyLoad(const PlanResult& plan, const PlanRequest& request, const
       decode_context_(traffic.input.mean() + output_ * (1 + traffic.output.spread()) / 2),
       prompt_context_((traffic.input.mean_square() / traffic.input.mean() + prefix_) / 2),
       mixes_(work_.mixes_prefill || traffic.phase == Phase::kPrefill),
-      most_running_(std::max<double>(static_cast<double>(plan.cache.max_requests), 1)),
-      room_binding_(plan.cache.max_requests < plan.settings.max_seqs ? SpeedBinding::kCache
-                                                                     : SpeedBinding::kSequences) {
+      most_running_(static_cast<double>(plan.settings.max_seqs)) {
   const auto limit = [this](double running, SpeedBinding binding) {
     if (running >= most_running_) return;
     most_running_ = std::max(running, 1.0);
     room_binding_ = binding;
   };
-  limit(RoomInCache(plan.cache), SpeedBinding::kCache);
+  if (!endless_cache) {
+    limit(static_cast<double>(plan.cache.max_requests), SpeedBinding::kCache);
+    limit(RoomInCache(plan.cache), SpeedBinding::kCache);
+  }
   if (mixes_) {
     // Beyond this, prompts and answers together need more tokens than the steps have.
     const double tokens = prompt_ + decode_steps_ * (1 + work_.proposed_tokens);
@@ -80,14 +81,14 @@ double SteadyLoad::RoomInCache(const CacheLayout& cache) const {
   for (const CacheGroup& group : cache.groups) {
     const auto count = static_cast<double>(group.count);
     const auto page = static_cast<double>(group.tokens_per_page);
-    if (group.kind == CacheGroupKind::kRecurrent) {
-      own += count * static_cast<double>(group.states);
-    } else if (group.kind == CacheGroupKind::kFull) {
+    if (group.kind == CacheGroupKind::kFull) {
       const double shared = cache.shares_prefixes ? std::min(prefix_, decode_context_) : 0;
       own += count * ((decode_context_ - shared) / page + 0.5);
       pool -= count * shared / page;
-    } else {
+    } else if (group.kind == CacheGroupKind::kSliding || group.kind == CacheGroupKind::kChunked) {
       own += count * (std::min(decode_context_, static_cast<double>(group.window)) / page + 1);
+    } else {
+      own += static_cast<double>(PagesPerRequest(group, 1));
     }
   }
   return own > 0 ? pool / own : most_running_;

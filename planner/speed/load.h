@@ -37,9 +37,10 @@ struct Service {
 
 class SteadyLoad {
  public:
-  // Keeps references to all of its arguments. `plan` has its `work`.
+  // Keeps references to all of its arguments. `plan` has its `work`. An `endless_cache` bounds what
+  // more room could give.
   SteadyLoad(const PlanResult& plan, const PlanRequest& request, const Traffic& traffic,
-             const SpeedConstants& constants);
+             const SpeedConstants& constants, bool endless_cache);
 
   // Each of `users` sends a request as soon as its last is answered.
   Service ForUsers(double users, std::optional<double> requests) const;
@@ -75,8 +76,8 @@ class SteadyLoad {
   double prompt_context_;
   bool mixes_;
   double most_running_;
-  SpeedBinding room_binding_;  // What sets `most_running_`.
-  double reading_ = 0;         // The time that one prompt takes of full steps.
+  SpeedBinding room_binding_ = SpeedBinding::kSequences;  // What sets `most_running_`.
+  double reading_ = 0;  // The time that one prompt takes of full steps.
   Service full_;
 };
 

@@ -21,7 +21,6 @@
 #include "planner/hardware/gpu.h"
 #include "planner/speed/constants.h"
 #include "planner/speed/load.h"
-#include "planner/speed/step.h"
 #include "planner/speed/work.h"
 #include "planner/workload/lengths.h"
 #include "planner/workload/traffic.h"
@@ -47,12 +46,12 @@ Traffic DecodingAtLength(const PlanRequest& request, int64_t context) {
 class SpeedJudge {
  public:
   SpeedJudge(const PlanResult& plan, const PlanRequest& request, const Traffic& traffic,
-             const SpeedConstants& constants)
+             const SpeedConstants& constants, bool endless_cache = false)
       : plan_(plan),
         request_(request),
         traffic_(traffic),
         constants_(constants),
-        load_(plan, request, traffic, constants) {}
+        load_(plan, request, traffic, constants, endless_cache) {}
 
   Speed Estimate() const;
 
@@ -221,15 +220,18 @@ Speed EstimateSpeed(const PlanResult& plan, const PlanRequest& request,
   return SpeedJudge(plan, request, plan.speed->traffic, constants).Estimate();
 }
 
-bool TooSlowAtAnyLoad(const PlanResult& plan, const PlanRequest& request) {
-  if (!plan.speed) return false;
+bool MoreStagesCouldServe(const PlanResult& plan, const PlanRequest& request, int64_t max_gpus) {
+  if (!plan.speed) return true;
+  // Stages are worth at most the further batches that they keep under way, with a cache to spare.
+  // One more stage gives the most of those for its GPUs.
   const SpeedConstants& constants = SpeedConstants::BuiltIn();
-  const StepModel steps(*plan.work, constants, request.acceptance, request.corrections.step_scale);
-  const Batch lone = {.decodes = 1, .decode_context = plan.speed->traffic.input.mean()};
-  const double seconds = steps.Time(lone).total() / steps.tokens_per_step() * constants.step_band;
-  return std::ranges::any_of(request.limits, [seconds](const LatencyLimit& limit) {
-    return limit.latency == Latency::kPerToken && seconds > limit.seconds;
-  });
+  const PlanSettings& settings = plan.settings;
+  const double gain = (1 + constants.pipeline_overlap * static_cast<double>(settings.pp)) /
+                      (1 + constants.pipeline_overlap * (plan.work->stages - 1));
+  const double replicas =
+      gain * static_cast<double>(max_gpus) / static_cast<double>(settings.tp * (settings.pp + 1));
+  return SpeedJudge(plan, request, plan.speed->traffic, constants, /*endless_cache=*/true)
+      .SurelyServes(static_cast<int64_t>(std::ceil(replicas)));
 }
 
 std::optional<int64_t> FewestReplicas(const PlanResult& plan, const PlanRequest& request,

@@ -32,8 +32,8 @@ Speed EstimateSpeed(const PlanResult& plan, const PlanRequest& request,
 std::optional<int64_t> FewestReplicas(const PlanResult& plan, const PlanRequest& request,
                                       int64_t least, int64_t most);
 
-// Whether even a lone request of this plan would miss a limit on the time per token.
-bool TooSlowAtAnyLoad(const PlanResult& plan, const PlanRequest& request);
+// False if no longer pipeline at the same TP can meet the limits with at most so many GPUs.
+bool MoreStagesCouldServe(const PlanResult& plan, const PlanRequest& request, int64_t max_gpus);
 
 }  // namespace blockfit
 
