@@ -222,7 +222,10 @@ absl::StatusOr<Calibration> CalibrateOnBenchmark(const Model& model, const Named
   ASSIGN_OR_RETURN(const MeanSpeed before, PredictRuns(model, requests, timing));
   // At a rate, slower steps also mean larger batches, so the factor is searched for.
   MeanSpeed after = before;
-  for (double stride = std::sqrt(kMostTimeScale); stride > 1.0001; stride = std::sqrt(stride)) {
+  constexpr int kHalvings = 14;
+  double stride = kMostTimeScale;
+  for (int i = 0; i < kHalvings; ++i) {
+    stride = std::sqrt(stride);
     timing.step_scale *= after.tpot_ms < observed.tpot_ms ? stride : 1 / stride;
     ASSIGN_OR_RETURN(after, PredictRuns(model, requests, timing));
   }

@@ -167,9 +167,11 @@ absl::StatusOr<double> ParsePercentile(std::string_view text) {
 double NormalScore(double share) {
   // The curve bends one way on each side of 0, so Newton's steps from there never overshoot.
   double score = 0;
-  for (double step = 1; std::abs(step) > 1e-6; score += step) {
+  double step = 1;
+  while (std::abs(step) > 1e-6) {
     const double density = std::exp(-score * score / 2) / std::sqrt(2 * std::numbers::pi);
     step = (share - NormalShare(score)) / density;
+    score += step;
   }
   return score;
 }

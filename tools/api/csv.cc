@@ -32,7 +32,7 @@ void Flatten(const boost::json::object& object, const std::string& path,
 
 // A spreadsheet runs a cell that starts as a formula does, even in quotes, but not after a '.
 std::string TextCell(std::string_view raw) {
-  const std::string text = Printable(WithoutSecrets(raw));
+  std::string text = Printable(WithoutSecrets(raw));
   const std::string_view start = absl::StripLeadingAsciiWhitespace(text);
   const bool formula = !start.empty() && absl::StrContains("=+-@", start.front());
   if (!formula && text.find_first_of(",;\"") == std::string::npos) return text;

@@ -69,7 +69,7 @@ std::string Split(const PlanSettings& settings) {
 
 // What sets it apart, beyond its GPUs and their split.
 std::string Changes(const Deployment& found) {
-  const std::string flags = absl::StrJoin(found.change, " ");
+  std::string flags = absl::StrJoin(found.change, " ");
   if (!found.prefill) return flags;
   const PlanSettings& prefill = found.prefill->plan.settings;
   return fmt::format("{}; {} of the GPUs prefill at TP {}", flags, prefill.gpus, prefill.tp);
@@ -202,7 +202,7 @@ SearchAnswer::SearchAnswer(Model model, SearchRequest request, SearchResult resu
 }
 
 std::string SearchAnswer::Workload() const {
-  const std::string load = DescribeLoad(best_->plan);
+  std::string load = DescribeLoad(best_->plan);
   if (request_.workload.traffic) return load;
   if (best_->plan.settings.mixed_lengths) return load + " in this mix of lengths";
   return StrCat(load, " at ", FormatCount(best_->plan.settings.context, "token"));
