@@ -25,10 +25,12 @@ inline constexpr std::string_view kTraits[] = {
     "float32_router",
     // Its rotary tables are kept in float32.
     "float32_rotary",
-    // Its towers run as transformers' own modules, which are not split over ranks.
-    "unsplit_towers",
     // Its attention is built without the engine's cache settings.
     "plain_cache",
+    // Its shared experts are split over ranks even where the ranks take turns by token.
+    "split_shared_experts",
+    // transformers has no plan for splitting its MLPs over ranks.
+    "unplanned_mlps",
     // No position passes the count of tokens, so its rotary table need not allow for long videos.
     "short_positions",
     // One of its blocks can be served alone, as in a Petals swarm.

@@ -39,8 +39,13 @@ Draft OwnLayers(const Setup& setup, const TorchRules& rules) {
   const int64_t hidden = setup.inventory->hidden_size;
   const int64_t projection = 2 * hidden * hidden * DtypeBytes(setup.settings.dtype);
   const GroupFootprint& last = setup.footprint.block(setup.footprint.num_blocks() - 1);
-  const int64_t layer = described ? RankGroupBytes(setup, rules, setup.footprint.prediction_layer)
-                                  : RankGroupBytes(setup, rules, last) + projection;
+  int64_t layer = described ? RankGroupBytes(setup, rules, setup.footprint.prediction_layer)
+                            : RankGroupBytes(setup, rules, last) + projection;
+  // Checkpoints leave the projection into the layer unquantized, whatever their scheme says.
+  for (const TensorFootprint& tensor : setup.footprint.prediction_layer.tensors) {
+    if (tensor.spec->role != TensorRole::kOther || !tensor.format.quantized()) continue;
+    layer += tensor.spec->elements() * DtypeBytes(setup.settings.dtype) - tensor.bytes;
+  }
   return Draft{.weight_bytes =
                    count * layer + RankGroupBytes(setup, rules, setup.footprint.prediction_shared),
                .assumed = !described,

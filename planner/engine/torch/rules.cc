@@ -39,8 +39,11 @@ void TorchRules::Read(ProfileEntry& entry) {
   entry.Read("float32_routers", float32_routers);
   entry.Read("short_rotary_tables", short_rotary_tables);
   entry.Read("keeps_expert_workspace", keeps_expert_workspace);
-  entry.Read("whole_towers", whole_towers);
   entry.Read("plain_caches", plain_caches);
+  entry.Read("hopper_expert_tile", hopper_expert_tile);
+  entry.Read("blackwell_expert_tile", blackwell_expert_tile);
+  entry.Read("split_shared_experts", split_shared_experts);
+  entry.Read("generic_whole_mlps", generic_whole_mlps);
   entry.Read("float32_rotary", float32_rotary);
   entry.Read("splits_mlps_across_groups", splits_mlps_across_groups);
   entry.Read("fp8_method", fp8_method);

@@ -55,6 +55,9 @@ struct TorchRules {
   bool keeps_expert_workspace = false;  // Between steps, and so beside the sampler's peak.
   // On Hopper, Machete keeps a dense matrix's zero points as wide as its scales.
   bool widens_zero_points = false;
+  // What the width of an unquantized expert is padded to, on Hopper and on data-centre Blackwell.
+  int64_t hopper_expert_tile = 1;
+  int64_t blackwell_expert_tile = 1;
   bool towers_on_first_stage = false;
   // Where ranks take turns by token before the experts, each holds the shared experts whole.
   bool sequence_parallel_experts = false;
@@ -75,8 +78,9 @@ struct TorchRules {
   std::vector<std::string> float16_refused;
   std::vector<std::string> float32_routers;
   std::vector<std::string> float32_rotary;
-  std::vector<std::string> whole_towers;
-  std::vector<std::string> plain_caches;  // It ignores the cache's dtype.
+  std::vector<std::string> split_shared_experts;  // Even with `sequence_parallel_experts`.
+  std::vector<std::string> generic_whole_mlps;    // If they are among `generic_types`.
+  std::vector<std::string> plain_caches;          // It ignores the cache's dtype.
   std::vector<std::string> short_rotary_tables;
   std::vector<std::string> tables_on_every_stage;  // Each stage builds the embedding and the head.
 

@@ -45,15 +45,22 @@ struct Split {
   }
 };
 
+bool IsGeneric(const Setup& setup, const TorchRules& rules) {
+  return std::ranges::count(rules.generic_types, setup.inventory->model_type) > 0;
+}
+
 Split SplitOver(const Setup& setup, const TorchRules& rules, int64_t tp) {
   const int64_t attention = tp / setup.settings.dp_attention;
   const Features& features = setup.features();
   const int64_t sets =
       setup.settings.expert_parallel ? std::gcd(features.expert_sets.value_or(tp), tp) : 1;
   const int64_t shared = rules.splits_mlps_across_groups ? tp : attention;
-  const int64_t dense = features.whole_dense_mlps ? 1 : shared;
+  const bool unsplit =
+      setup.inventory->HasAnyTrait(rules.generic_whole_mlps) && IsGeneric(setup, rules);
+  const int64_t dense = features.whole_dense_mlps || unsplit ? 1 : shared;
   const bool by_token =
-      rules.sequence_parallel_experts && sets > 1 && setup.settings.dp_attention > 1;
+      rules.sequence_parallel_experts && sets > 1 && setup.settings.dp_attention > 1 &&
+      !setup.inventory->HasAnyTrait(rules.split_shared_experts) && !IsGeneric(setup, rules);
   return {.attention = attention,
           .dense = dense,
           .shared_experts = by_token ? 1 : dense,
@@ -250,7 +257,12 @@ WeightBytes RankBytes(const Setup& setup, const TorchRules& rules, TensorFootpri
   const int64_t extent = spec.shard_axis ? RankExtent(spec, split.Ranks(spec.role)) : 0;
   if (spec.shard_axis && IsMxfp4Expert(tensor))
     return PaddedExpertBytes(setup, rules, tensor, extent);
-  WeightBytes bytes = ShardBytes(tensor, extent);
+  int64_t tile = 1;
+  if (spec.role == TensorRole::kRoutedExpert && !tensor.format.quantized()) {
+    if (setup.compute_capability == 90) tile = rules.hopper_expert_tile;
+    if (setup.compute_capability / 10 == 10) tile = rules.blackwell_expert_tile;
+  }
+  WeightBytes bytes = ShardBytes(tensor, RoundUp(extent, tile * spec.fused_parts));
   if (rules.widens_zero_points && setup.compute_capability == 90 && bytes.zero_points > 0 &&
       tensor.format.layout != Layout::kGptq && spec.role != TensorRole::kRoutedExpert) {
     bytes.zero_points = bytes.scales;
@@ -331,9 +343,7 @@ int64_t AbsorbedBytes(const Setup& setup, const BlockFootprint& block, const Spl
 
 // A tower whose heads do not divide is whole on every rank. Its many small tensors round to
 // nothing.
-int64_t TowerBytes(const Setup& setup, const TorchRules& rules, const Split& split) {
-  const bool whole =
-      setup.features().whole_towers || setup.inventory->HasAnyTrait(rules.whole_towers);
+int64_t TowerBytes(const Setup& setup, const Split& split) {
   int64_t total = 0;
   for (size_t i = 0; i < setup.footprint.towers.size(); ++i) {
     if (setup.inventory->towers[i].kind == TowerKind::kGenerator) continue;
@@ -343,7 +353,7 @@ int64_t TowerBytes(const Setup& setup, const TorchRules& rules, const Split& spl
                             DtypeBytes(setup.settings.dtype);
     total +=
         tower.bytes + tower.buffer_bytes + std::min(buffers.ValueOr(kMaxGpuBytes), kMaxGpuBytes);
-    if (split.attention == 1 || whole) continue;
+    if (split.attention == 1 || setup.features().whole_towers) continue;
     if (setup.inventory->towers[i].heads % split.attention != 0) continue;
     for (const TensorFootprint& tensor : tower.tensors) {
       if (tensor.spec->shard_axis) total -= tensor.bytes - tensor.bytes / split.attention;
@@ -357,10 +367,6 @@ int64_t SameShare(int64_t held, const GroupFootprint& plain, int64_t stored) {
   if (plain.bytes == 0) return stored;
   const double share = static_cast<double>(held) / static_cast<double>(plain.bytes);
   return static_cast<int64_t>(std::ceil(std::min(share, 1.0) * static_cast<double>(stored)));
-}
-
-bool IsGeneric(const Setup& setup, const TorchRules& rules) {
-  return std::ranges::count(rules.generic_types, setup.inventory->model_type) > 0;
 }
 
 int64_t RotaryBytes(const Setup& setup, const TorchRules& rules) {
@@ -448,7 +454,7 @@ RankWeights::RankWeights(const Setup& setup, const TorchRules& rules) {
     tied_copy_ = embedding_;
   }
   if (setup.towers)
-    (rules.towers_on_first_stage ? first_stage_ : every_stage_) += TowerBytes(setup, rules, split);
+    (rules.towers_on_first_stage ? first_stage_ : every_stage_) += TowerBytes(setup, split);
 }
 
 int64_t RankGroupBytes(const Setup& setup, const TorchRules& rules, const GroupFootprint& group) {

@@ -95,7 +95,8 @@ class Vllm final : public ServingEngine {
       return BadInput("vLLM's usual attention kernels need pages in multiples of {} tokens, not {}",
                       kVllmPageTokens, tokens);
     }
-    if (setup.inventory->encoder_only && settings.pp > 1)
+    // An encoder with rotary positions is a decoder's class, which has stages.
+    if (setup.inventory->encoder_only && setup.inventory->rotary_tables.empty() && settings.pp > 1)
       return BadInput("vLLM does not cut an encoder into stages");
     return CheckContextParallel(setup);
   }

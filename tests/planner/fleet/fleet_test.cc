@@ -78,7 +78,7 @@ std::vector<std::string> Commands(const FleetRequest& request, const FleetResult
 
 TEST(Fleet, LeavesTheLargeGpusToTheModelThatNeedsThem) {
   const FleetRequest request{
-      .nodes = {Node("a", {"h100", "l4", "h100", "l4"}), Node("b", {"l40s"})},
+      .nodes = {Node("a", {"h100-nvl", "l4", "h100-nvl", "l4"}), Node("b", {"l40s"})},
       .models = {Serve("llama-3.1-8b", 3), Serve("llama-3.1-70b", 1)}};
   ASSERT_OK_AND_ASSIGN(const FleetResult fleet, PackFleet(request));
   EXPECT_THAT(fleet.shortfalls, IsEmpty());
@@ -179,8 +179,8 @@ TEST(Fleet, DoesNotDependOnTheOrderOfModelsOrNodes) {
 
 TEST(Fleet, LetsTheRightModelTakeTheUnequalGpus) {
   // Only the small one fits on what the other leaves, whichever is listed or named first.
-  FleetRequest request{.nodes = {Node("a", {"l40s", "l4", "l4", "l4", "l4", "l4"})},
-                       .models = {Serve("qwen3-30b-a3b", 1, 1), Serve("qwen3-30b-a3b", 1, 4)}};
+  FleetRequest request{.nodes = {Node("a", {"rtx-a6000", "l4", "l4", "l4", "l4", "l4"})},
+                       .models = {Serve("qwen3-30b-a3b", 1, 1), Serve("qwen3-30b-a3b", 1, 8)}};
   request.models[0].workload.context = 2048;
   for (const char* name : {"a", "z"}) {
     request.models[0].name = name;
