@@ -27,6 +27,8 @@ inline constexpr std::string_view kTraits[] = {
     "float32_rotary",
     // Its attention is built without the engine's cache settings.
     "plain_cache",
+    // Some engines cache its keys and values, and not the latents that they come from.
+    "expanded_latents",
     // Its shared experts are split over ranks even where the ranks take turns by token.
     "split_shared_experts",
     // transformers has no plan for splitting its MLPs over ranks.

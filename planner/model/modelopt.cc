@@ -71,6 +71,10 @@ absl::Status ReadKvAlgorithm(const JsonNode& settings, Scheme& scheme) {
 absl::Status ReadModelOpt(const Declaration& declaration, Dtype dtype, Scheme& scheme) {
   const JsonNode& settings = declaration.settings;
   RETURN_IF_ERROR(ReadKvAlgorithm(settings, scheme));
+  const JsonNode inside = declaration.config["quantization_config"];
+  scheme.kv_dtype_beside = inside.present() && !inside["kv_cache_scheme"].present() &&
+                           !inside["kv_cache_quant_algo"].present() &&
+                           !inside["quantization"].present();
   if (!settings["quant_algo"].present() && scheme.kv_dtype) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string_view algorithm, settings["quant_algo"].String());
   if (SameName(algorithm, "MIXED_PRECISION")) {

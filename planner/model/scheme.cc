@@ -213,6 +213,8 @@ absl::StatusOr<StoredQuantization> ApplyScheme(const Scheme& scheme, const Inven
   stored.kv_dtype = scheme.kv_dtype;
   stored.averaged = scheme.averaged;
   stored.unnamed = scheme.unnamed;
+  stored.kv_dtype_beside = scheme.kv_dtype_beside;
+  stored.act_order = scheme.act_order;
   Resolver resolver(scheme);
   if (const absl::Status status = ResolveAll(inventory, resolver, stored); !status.ok()) {
     return absl::Status(status.code(), absl::StrCat(scheme.origin, ": ", status.message()));

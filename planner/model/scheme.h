@@ -43,6 +43,8 @@ struct Scheme {
   // As in StoredQuantization.
   bool averaged = false;
   bool unnamed = false;
+  bool kv_dtype_beside = false;
+  bool act_order = false;
 };
 
 // Gives each tensor of `inventory` its format.

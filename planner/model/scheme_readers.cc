@@ -135,6 +135,9 @@ absl::Status ReadGptqOverrides(const JsonNode& dynamic, const WeightFormat& base
 }
 
 absl::Status ReadGptq(const Declaration& declaration, Dtype /*dtype*/, Scheme& scheme) {
+  // Without groups, the order changes nothing.
+  scheme.act_order = declaration.settings["desc_act"].BoolOr(false).value_or(false) &&
+                     declaration.settings["group_size"].IntOr(0).value_or(0) != -1;
   const JsonNode& settings = declaration.settings;
   const JsonNode packing = FirstPresent(settings["checkpoint_format"], settings["format"]);
   ASSIGN_OR_RETURN(const std::string_view packing_name, packing.StringOr("gptq"));

@@ -54,6 +54,9 @@ struct StoredQuantization {
   bool averaged = false;
   // config.json declares the scheme without a `quant_method`, which some engines go by.
   bool unnamed = false;
+  // config.json declares the scheme, and only a file beside it gives `kv_dtype`.
+  bool kv_dtype_beside = false;
+  bool act_order = false;  // GPTQ's groups are not runs of neighbouring columns.
 };
 
 }  // namespace blockfit

@@ -98,6 +98,9 @@ bool KeepsNvfp4Cache(const Setup& setup, const TorchRules& rules) {
 // What `auto` comes to: the checkpoint's choice, where the engine can follow it.
 KvDtype StoredCacheDtype(const Setup& setup, const TorchRules& rules) {
   const int bits = DtypeBits(setup.footprint.kv_dtype());
+  const StoredQuantization* const stored = setup.footprint.stored;
+  if (stored != nullptr && stored->kv_dtype_beside && rules.needs_quant_method)
+    return KvDtype::kAuto;
   if (bits == 8) return KvDtype::kFp8;
   if (bits > 8 || rules.nvfp4_cache_on.empty()) return KvDtype::kAuto;
   if (KeepsNvfp4Cache(setup, rules)) return KvDtype::kNvfp4;
@@ -184,6 +187,12 @@ std::optional<Hazard> FormatHazard(const Setup& setup, const TorchRules& rules) 
             "figures are for their stored size; --quant plans another format.",
         .certain = true};
   }
+  if (stored->act_order && rules.refuses_act_order) {
+    return Hazard{
+        .sentence =
+            "{engine} {will} refuse these weights: this version no longer runs GPTQ with desc_act.",
+        .certain = true};
+  }
   if (!stored->unnamed || !rules.needs_quant_method) return std::nullopt;
   return Hazard{.sentence =
                     "{engine} {will} take these weights for unquantized ones, since "
@@ -206,6 +215,9 @@ absl::Status ResolvePrecision(const TorchRules& rules, Setup& setup) {
 }
 
 absl::StatusOr<CacheKinds> SortCaches(const Setup& setup, const TorchRules& rules) {
+  if (setup.inventory->HasAnyTrait(rules.expanded_latents)) {
+    return UnmodelledPaging("latent attention that this engine keeps expanded");
+  }
   const PlanSettings& settings = setup.settings;
   const Features& features = setup.features();
   ASSIGN_OR_RETURN(Draft draft, SizeDraft(setup, rules));

@@ -76,9 +76,10 @@ void AddCacheAssumptions(const Setup& setup, std::vector<std::string>& notes) {
   }
   const int bits = DtypeBits(setup.footprint.kv_dtype());
   if (setup.request->kv_dtype != KvDtype::kAuto || bits > 8) return;
-  const bool ignored = bits < 8 && setup.settings.kv_dtype != KvDtype::kNvfp4;
+  const bool ignored = bits < 8 ? setup.settings.kv_dtype != KvDtype::kNvfp4
+                                : setup.settings.kv_dtype == KvDtype::kAuto;
   notes.push_back(StrCat("The checkpoint asks for an ", bits == 8 ? "FP8" : "NVFP4", " cache",
-                         ignored ? ", which this version does not keep on this GPU." : "."));
+                         ignored ? ", which this version does not keep here." : "."));
 }
 
 }  // namespace

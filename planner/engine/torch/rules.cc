@@ -26,6 +26,8 @@ void TorchRules::Read(ProfileEntry& entry) {
   entry.Read("nvfp4_cache_on", nvfp4_cache_on);
   entry.Read("formats", formats);
   entry.Read("amd_formats", amd_formats);
+  entry.Read("refuses_act_order", refuses_act_order);
+  entry.Read("expanded_latents", expanded_latents);
   entry.Read("needs_quant_method", needs_quant_method);
   entry.Read("regroups_experts", regroups_experts);
   entry.Read("block_fp8_from", block_fp8_from);

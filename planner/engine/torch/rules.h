@@ -42,7 +42,10 @@ struct TorchRules {
   // Quantization methods, each with the least compute capability that runs it.
   std::vector<std::pair<std::string, int>> formats;
   std::vector<std::string> amd_formats;
-  bool needs_quant_method = false;  // It takes a config without that key for an unquantized one.
+  // It goes by config.json's own scheme, where there is one: without `quant_method` that is no
+  // scheme, and a file beside it cannot name the cache's dtype.
+  bool needs_quant_method = false;
+  bool refuses_act_order = false;
   // Where a rank's slice of an expert cuts them, it halves groups of integers, and blocks of FP8.
   bool regroups_experts = false;
   bool refines_expert_blocks = false;
@@ -80,6 +83,7 @@ struct TorchRules {
   std::vector<std::string> float32_rotary;
   std::vector<std::string> split_shared_experts;  // Even with `sequence_parallel_experts`.
   std::vector<std::string> generic_whole_mlps;    // If they are among `generic_types`.
+  std::vector<std::string> expanded_latents;      // It caches every head's keys and values.
   std::vector<std::string> plain_caches;          // It ignores the cache's dtype.
   std::vector<std::string> short_rotary_tables;
   std::vector<std::string> tables_on_every_stage;  // Each stage builds the embedding and the head.
