@@ -14,7 +14,7 @@ void Stage::Add(const BudgetLine& line) {
   held += line.bytes;
   if (!line.charged) return;
   charged += line.bytes;
-  measured_band += line.band_bytes;
+  band += line.band_bytes;
 }
 
 Stage Replica::PriceStage(int64_t first_block, int64_t end_block, const Gpu& gpu) const {
@@ -36,11 +36,11 @@ void Replica::EqualizePools(std::span<Stage> stages) const {
   int64_t band = 0;
   for (const Stage& stage : stages) {
     least = std::min(least, PoolBytes(stage, 1));
-    band = std::max(band, stage.measured_band);
+    band = std::max(band, stage.band);
   }
   for (Stage& stage : stages) {
     stage.withheld = PoolBytes(stage, 1) - least;
-    stage.measured_band = band;
+    stage.band = band;
   }
 }
 
@@ -54,14 +54,14 @@ int64_t Replica::PoolBytes(const Stage& stage, double utilization) const {
 std::optional<Hazard> Replica::StartupHazard(const Stage& stage, double utilization) const {
   const bool fixed_pool = setup_.fixed_pool();
   const int64_t free = stage.Free(PoolBytes(stage, utilization));
-  if (free >= (fixed_pool ? Band(stage) : 0)) return std::nullopt;
+  if (free >= (fixed_pool ? stage.band : 0)) return std::nullopt;
   // The activation peak need not coincide with everything else, so only beyond it is this certain.
   const int64_t passing = stage.Bytes(BudgetPart::kActivations) + stage.Bytes(BudgetPart::kGraphs);
   const int64_t total = stage.gpu->memory_bytes;
   return Hazard{.sentence =
                     "{engine} {will} run out of memory: at its peak a GPU needs about {needed} of "
                     "its {available}.",
-                .certain = free < -Band(stage) - (fixed_pool ? 0 : passing),
+                .certain = free < -stage.band - (fixed_pool ? 0 : passing),
                 .needed = total - free,
                 .available = total};
 }

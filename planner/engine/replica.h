@@ -27,8 +27,7 @@ struct Stage {
   PageCost page_cost;
   int64_t held = 0;     // The sum of the lines.
   int64_t charged = 0;  // The sum of those that are charged.
-  // How far off the pool may be, where measurements cover the set-up.
-  int64_t measured_band = 0;
+  int64_t band = 0;     // How far off the pool may be.
   // What this stage has room for, but loses because the engine gives all stages the same pool.
   int64_t withheld = 0;
 
@@ -77,10 +76,6 @@ class Replica {
   void EqualizePools(std::span<Stage> stages) const;
   // What the engine gives the cache; negative by as much as it falls short.
   int64_t PoolBytes(const Stage& stage, double utilization) const;
-  // How far off the pool may be.
-  int64_t Band(const Stage& stage) const { return Widened(stage.measured_band); }
-  int64_t Widened(int64_t band) const { return Extrapolates() ? band + band / 2 : band; }
-
   // Whether the set-up lies outside the measurements.
   virtual bool Extrapolates() const = 0;
   // The utilization that gives the pool of the same set-up with another context. It must not grow

@@ -104,7 +104,7 @@ class Judge {
   Room RoomAt(double utilization, BandEnd end) const {
     Room least;
     for (const Stage& stage : stages_) {
-      const int64_t band = setup_.fixed_pool() ? 0 : replica_.Band(stage) * static_cast<int>(end);
+      const int64_t band = setup_.fixed_pool() ? 0 : stage.band * static_cast<int>(end);
       const Room room =
           paging_.RoomIn(replica_.PoolBytes(stage, utilization) + band, stage.page_cost);
       least = {std::min(least.pages, room.pages), std::min(least.slots, room.slots)};
@@ -244,8 +244,8 @@ void Judge::AddRanks(PlanResult& result) const {
     std::vector<BudgetLine> lines;
     lines.reserve(stage.lines.size() + 1);
     lines.assign(stage.lines.begin(), stage.lines.end());
-    lines.push_back({&kCacheTerm, cache, stage.measured_band});
-    for (BudgetLine& line : lines) line.band_bytes = replica_.Widened(line.band_bytes);
+    lines.push_back({&kCacheTerm, cache, stage.band});
+
     result.ranks.push_back(
         SumLines(*stage.gpu, stage.first_block, stage.end_block, std::move(lines)));
   }

@@ -15,7 +15,7 @@ namespace blockfit {
 struct PipelineBound::Parts {
   double SureRequests(int64_t first_block, int64_t end_block) const {
     const Stage stage = replica->PriceStage(first_block, end_block, request.gpu);
-    const int64_t band = setup->fixed_pool() ? 0 : replica->Band(stage);
+    const int64_t band = setup->fixed_pool() ? 0 : stage.band;
     const int64_t pool = replica->PoolBytes(stage, setup->settings.utilization) - band;
     return replica->paging().Requests(replica->paging().RoomIn(pool, stage.page_cost), demand);
   }

@@ -45,7 +45,7 @@ StageCost StageCosts::Cost(int64_t first_block, int64_t end_block, const Gpu& gp
           .runtime_bytes = stage.Bytes(BudgetPart::kRuntime),
           .graph_bytes = stage.Bytes(BudgetPart::kGraphs),
           .pool_bytes = pool,
-          .band_bytes = replica.Band(stage),
+          .band_bytes = stage.band,
           .page_bytes = stage.page_cost.page_bytes,
           .concurrency = concurrency,
           .context_bytes = stage.Bytes(BudgetPart::kContext)};

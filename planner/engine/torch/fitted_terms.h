@@ -17,6 +17,8 @@ struct FittedTerms {
   // Copies of a batch's hidden states that are alive outside the blocks, and beside an MLP.
   double output_copies = 0;
   double forward_copies = 0;
+  // Of the expert workspaces that Triton's kernels would take. Others, and FP8, need less.
+  double workspace_share = 0;
   // cuBLAS workspaces and input buffers.
   double activation_mib = 0;
   // Copies of a vision encoder's hidden states beside its MLP, and its fixed buffers.
@@ -55,6 +57,7 @@ inline constexpr auto kOverheadTerms = std::to_array<FittedTerm>({
     {"v2_sampler_bytes", &FittedTerms::v2_sampler_bytes},
     {"output_copies", &FittedTerms::output_copies},
     {"forward_copies", &FittedTerms::forward_copies},
+    {"workspace_share", &FittedTerms::workspace_share},
     {"activation_mib", &FittedTerms::activation_mib},
     {"tower_copies", &FittedTerms::tower_copies},
     {"tower_mib", &FittedTerms::tower_mib},

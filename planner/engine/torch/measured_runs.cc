@@ -83,7 +83,7 @@ absl::InlinedVector<std::string_view, 4> UnmeasuredSettings(const Setup& setup) 
   const auto unusual = [](const Gpu& gpu) { return gpu.unified_memory || gpu.share < 1; };
   const std::pair<bool, std::string_view> gaps[] = {
       {setup.profile->from > runs.back().version || version < setup.engine->profiles()[0].from,
-       "this version"},
+       kUnmeasuredVersion},
       {std::ranges::any_of(setup.gpus(), unusual), "this kind of GPU"},
       {settings.tp > most(&MeasuredRun::tp), "so many tensor-parallel ranks"},
       {settings.pp > most(&MeasuredRun::pp), "so many stages"},

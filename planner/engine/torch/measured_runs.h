@@ -17,7 +17,9 @@ namespace blockfit {
 // Fills in the `measured_on` of each profile of the engine with that title.
 void NoteMeasuredGpus(std::string_view title, std::span<EngineProfile> profiles);
 
-// What of a set-up no run covers, such as "this version".
+inline constexpr std::string_view kUnmeasuredVersion = "this version";
+
+// What of a set-up no run covers, such as its version.
 absl::InlinedVector<std::string_view, 4> UnmeasuredSettings(const Setup& setup);
 
 // "vLLM 0.32.0 on 2 x rtx-a5000, in ShawnNotFound/kvplan".

@@ -117,7 +117,7 @@ Overheads::Overheads(const Setup& setup, const TorchRules& rules, const Warmup& 
   resident_ = MiB(terms_.activation_mib);
   forward_ = widest * element + terms_.forward_copies * hidden_states;
   (rules.keeps_expert_workspace && KeepsExpertWorkspace(setup) ? resident_ : forward_) +=
-      workspace * element;
+      terms_.workspace_share * workspace * element;
   sampling_ = SamplerBytes(setup, rules, terms_, setup.pools ? 0 : warmup.sampled_sequences) +
               terms_.output_copies * hidden_states;
 

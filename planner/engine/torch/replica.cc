@@ -31,6 +31,12 @@ constexpr BudgetTerm kAllowanceTerm = {"allowances", "Allowances", BudgetPart::k
 // Drivers and library versions move even the smallest overheads, so the band counts this much more.
 constexpr int64_t kUnitemisedBytes = kGiB;
 
+// The band is sized on sources that the fit never saw, and they ran other versions too. So another
+// version alone does not widen it.
+double BandScale(std::span<const std::string_view> unmeasured) {
+  return std::ranges::count(unmeasured, kUnmeasuredVersion) == std::ssize(unmeasured) ? 1 : 1.5;
+}
+
 // "a, b or c".
 std::string AnyOf(std::span<const std::string_view> items) {
   if (items.size() == 1) return std::string(items.front());
@@ -105,13 +111,15 @@ int64_t TorchReplica::FreeAtStart(const Gpu& gpu) const {
 
 void TorchReplica::AddLines(Stage& stage) const {
   const FittedTerms& terms = overheads_.terms();
+  const double overhead_band = terms.overhead_band * BandScale(unmeasured_);
+  const double weight_band = terms.weight_band * BandScale(unmeasured_);
   const int64_t weights = Corrected(weights_.Bytes(stage.first_block, stage.end_block),
                                     setup().request->corrections.weight_bytes);
-  stage.Add({&kWeightsTerm, weights, Share(weights, terms.weight_band), /*charged=*/true});
+  stage.Add({&kWeightsTerm, weights, Share(weights, weight_band), /*charged=*/true});
 
   // The pool's band is one share of all the overheads that move it, so it is rounded only once.
   int64_t moving = 0;
-  stage.measured_band += Share(kUnitemisedBytes, terms.overhead_band);
+  stage.band += Share(kUnitemisedBytes, overhead_band);
   for (const auto& [term, price] : kOverheads) {
     BudgetLine line = {.term = &term, .bytes = (overheads_.*price)(stage)};
     const bool context = term.part == BudgetPart::kContext;
@@ -119,10 +127,9 @@ void TorchReplica::AddLines(Stage& stage) const {
                                                     : !context && charges_.activations_and_runtime;
     const bool moves = line.charged || (context && charges_.budgets_from_free_memory);
     const int64_t before = moves ? std::exchange(moving, moving + line.bytes) : 0;
-    line.band_bytes =
-        Share(before + line.bytes, terms.overhead_band) - Share(before, terms.overhead_band);
+    line.band_bytes = Share(before + line.bytes, overhead_band) - Share(before, overhead_band);
     stage.Add(line);
-    if (moves && !line.charged) stage.measured_band += line.band_bytes;
+    if (moves && !line.charged) stage.band += line.band_bytes;
   }
   AddFeatureLines(stage);
 }
@@ -167,9 +174,10 @@ std::vector<std::string> TorchReplica::Assumptions(std::span<const Stage> stages
   std::vector<std::string> notes;
   notes.reserve(6);
   if (Extrapolates()) {
-    notes.push_back(
-        StrCat("This plan extrapolates, so its band is 50% wider: no measurement covers ",
-               AnyOf(unmeasured_), ". The nearest is of ", NearestMeasuredRun(setup), "."));
+    notes.push_back(StrCat("This plan extrapolates",
+                           BandScale(unmeasured_) > 1 ? ", so its band is 50% wider" : "",
+                           ": no measurement covers ", AnyOf(unmeasured_), ". The nearest is of ",
+                           NearestMeasuredRun(setup), "."));
   }
   if (setup.compute_capability == 0 && setup.stage_gpu(0).vendor == GpuVendor::kNvidia) {
     notes.emplace_back(
