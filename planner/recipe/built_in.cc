@@ -32,9 +32,9 @@ struct Shelf {
 
 Shelf& ShelfOf(RecipeKind kind) {
   // Never destroyed, because other threads may still be reading at exit.
-  static auto* const shelves = new std::array<Shelf, 3>{
+  static auto* const kShelves = new std::array<Shelf, 3>{
       {{"family", BuiltInFamilies()}, {"tower", BuiltInTowers()}, {"part", BuiltInParts()}}};
-  return (*shelves)[static_cast<size_t>(kind)];
+  return (*kShelves)[static_cast<size_t>(kind)];
 }
 
 absl::StatusOr<RecipePtr> ReadEmbedded(RecipeKind kind, const EmbeddedFile& file) {

@@ -1,7 +1,6 @@
 #ifndef BLOCKFIT_TOOLS_API_QUESTION_H_
 #define BLOCKFIT_TOOLS_API_QUESTION_H_
 
-#include <any>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -32,8 +31,6 @@ struct Answer {
   std::function<report::Document()> to_document;
   // Why `--check` fails, in a sentence; empty if it passes.
   std::string check_failure;
-  // The typed result, for front ends that build on it; empty where none does.
-  std::any result;
   // Objects for the rows of a CSV file. Without this, the JSON makes one row.
   std::function<boost::json::array()> to_rows;
 };

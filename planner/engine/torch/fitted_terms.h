@@ -36,7 +36,9 @@ struct FittedTerms {
   double graph_mib = 0;
   double graph_block_mib = 0;
   double graph_experts_mib = 0;
+  // Its factor for vLLM's second model runner, and for SGLang.
   double v2_graph_scale = 0;
+  double sglang_graph_scale = 0;
 
   // The band, as shares of the modelled overheads and of the weights.
   double overhead_band = 0;
@@ -70,6 +72,7 @@ inline constexpr auto kOverheadTerms = std::to_array<FittedTerm>({
     {"graph_block_mib", &FittedTerms::graph_block_mib},
     {"graph_experts_mib", &FittedTerms::graph_experts_mib},
     {"v2_graph_scale", &FittedTerms::v2_graph_scale},
+    {"sglang_graph_scale", &FittedTerms::sglang_graph_scale},
 });
 
 inline constexpr auto kBandTerms = std::to_array<FittedTerm>({

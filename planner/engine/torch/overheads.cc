@@ -133,12 +133,14 @@ Overheads::Overheads(const Setup& setup, const TorchRules& rules, const Warmup& 
     compiling_ = Real(embedding_bytes) + terms_.output_copies * hidden_states;
   }
 
-  const bool v2 = rules.runner == "v2";
+  const bool sglang = rules.runner == "sglang";
+  const bool v2 = sglang || rules.runner == "v2";
   runtime_ = MiB(v2 ? terms_.v2_runtime_mib : terms_.runtime_mib);
   constexpr int64_t kFullSet = 512;
   const double graphs =
       GraphCount(warmup.graph_batch) + (rules.prefill_graphs ? GraphCount(kFullSet) : 0);
-  graph_share_ = graphs / GraphCount(kFullSet) * (v2 ? terms_.v2_graph_scale : 1);
+  graph_share_ = graphs / GraphCount(kFullSet);
+  if (v2) graph_share_ *= sglang ? terms_.sglang_graph_scale : terms_.v2_graph_scale;
   // Graphs hold the tokens that all attention groups send to the experts.
   graph_share_ *= std::sqrt(Real(warmup.graph_groups));
 }

@@ -27,7 +27,8 @@ struct BatchDefaults {
 };
 
 struct TorchRules {
-  // The model runner, which picks fitted terms: before the two versions, "sorting_sampler".
+  // The model runner, which picks fitted terms: vLLM's "sorting_sampler", "v1" and "v2", or
+  // "sglang".
   std::string runner;
   std::vector<BatchDefaults> batches;
   std::vector<int> smallest_batch_on;  // Compute capabilities that keep the first defaults.

@@ -44,6 +44,7 @@ struct VllmRules : TorchRules {
   std::vector<std::string> early_v2_types;
   // The model types that capture graphs up to some batch, whatever the sequence limit.
   std::vector<std::pair<std::string, int>> graph_batches;
+  bool more_graphs_on_blackwell = false;  // Data-centre cards capture up to twice the batch.
 
   void ReadProfile(ProfileEntry& entry);
 };

@@ -32,7 +32,8 @@ bool ChargesGraphs(const Setup& setup, const VllmRules& rules) {
 int64_t GraphBatch(const Setup& setup, const VllmRules& rules) {
   const std::optional<Speculation>& speculation = setup.features().speculation;
   const int64_t step = setup.settings.max_seqs * (1 + (speculation ? speculation->tokens : 0));
-  int64_t usual = std::min(2 * step, kLargestGraph);
+  const bool more = rules.more_graphs_on_blackwell && setup.compute_capability / 10 == 10;
+  int64_t usual = std::min(2 * step, kLargestGraph * (more ? 2 : 1));
   for (const auto& [model_type, batch] : rules.graph_batches) {
     if (model_type == setup.inventory->model_type) usual = batch;
   }

@@ -143,6 +143,7 @@ void VllmRules::ReadProfile(ProfileEntry& entry) {
   entry.Read("page_tokens", page_tokens);
   entry.Read("early_v2_types", early_v2_types);
   entry.Read("graph_batches", graph_batches);
+  entry.Read("more_graphs_on_blackwell", more_graphs_on_blackwell);
   entry.Read("utilization", utilization);
   entry.Read("sizes_after_warmup", sizes_after_warmup);
   entry.Read("charges_graphs", charges_graphs);

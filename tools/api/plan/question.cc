@@ -313,8 +313,7 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
                           model.name(), *plan,
                           CapacityCurve(model, request).value_or(std::vector<CapacityPoint>()));
                     },
-                .check_failure = CheckFailure(*plan, arguments.allow_estimate),
-                .result = plan};
+                .check_failure = CheckFailure(*plan, arguments.allow_estimate)};
 }
 
 }  // namespace

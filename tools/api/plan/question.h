@@ -13,7 +13,6 @@
 
 namespace blockfit {
 
-// Its answer's `result` is a std::shared_ptr<const PlanResult>.
 Question PlanQuestion();
 
 // What the question would hand to Plan, with a pasted line's flags read into it.

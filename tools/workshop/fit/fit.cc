@@ -41,7 +41,8 @@ constexpr FittedTerms kStart = {.sorting_sampler_bytes = 32,
                                 .graph_mib = 500,
                                 .graph_block_mib = 10,
                                 .graph_experts_mib = 500,
-                                .v2_graph_scale = 1};
+                                .v2_graph_scale = 1,
+                                .sglang_graph_scale = 1};
 
 double GiB(int64_t bytes) { return static_cast<double>(bytes) / kGiB; }
 
