@@ -29,7 +29,8 @@
 namespace blockfit {
 namespace {
 
-// Version 2 added `speed`. A profile without it is written as version 1, which all releases read.
+// Version 2 added `speed` and `context_bytes`. A profile without them is written as version 1,
+// which all releases read.
 constexpr int64_t kProfileVersion = 2;
 constexpr int64_t kMostCorrection = 1024 * kGiB;
 
@@ -150,7 +151,8 @@ absl::StatusOr<CalibrationProfile> ReadProfile(const JsonNode& file) {
 JsonDocument ProfileJson(const CalibrationProfile& profile) {
   boost::json::object scales;
   for (const auto& [format, scale] : profile.weight_scale) scales[format] = scale;
-  boost::json::object file{{"version", profile.speed ? kProfileVersion : 1},
+  const bool corrects_context = profile.overheads && profile.overheads->context_bytes != 0;
+  boost::json::object file{{"version", profile.speed || corrects_context ? kProfileVersion : 1},
                            {"model_type", profile.model_type},
                            {"parameters", profile.parameters},
                            {"weight_scale", std::move(scales)}};
@@ -167,8 +169,7 @@ JsonDocument ProfileJson(const CalibrationProfile& profile) {
                          {"activation_bytes", overheads->activation_bytes},
                          {"runtime_bytes", overheads->runtime_bytes},
                          {"graph_bytes", overheads->graph_bytes}};
-    // Left out where it can be, since the first release refuses a key that it does not know.
-    if (overheads->context_bytes != 0)
+    if (corrects_context)
       file["overheads"].get_object()["context_bytes"] = overheads->context_bytes;
   }
   return {std::move(file), "profile"};

@@ -257,7 +257,7 @@ TEST(ProfileFile, IsStrict) {
   };
   EXPECT_OK(Parse(kFile));
   EXPECT_THAT(with("runtime_bytes", "runtime_byte").message(), HasSubstr("runtime_bytes"));
-  EXPECT_THAT(with("\"version\": 1", "\"version\": 2").message(), HasSubstr("version"));
+  EXPECT_THAT(with("\"version\": 1", "\"version\": 3").message(), HasSubstr("version"));
   EXPECT_THAT(with("1.01", "Infinity"), IsBadInput("weight_scale.none"));
   EXPECT_THAT(with("@0.19", ""), IsBadInput("needs a version"));
 }

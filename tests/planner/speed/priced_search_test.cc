@@ -85,7 +85,7 @@ TEST(PricedSearch, SplitsPrefillWhereItWouldHoldUpDecoding) {
 
 TEST(PricedSearch, CombinesExpertParallelismWithLossyFormats) {
   SearchRequest request = {
-      .workload = {.pp = 1, .context = 32'768, .concurrency = 400, .max_batched_tokens = 1024},
+      .workload = {.pp = 1, .context = 32'768, .concurrency = 600, .max_batched_tokens = 1024},
       .candidates = {{.gpu = CatalogueGpu("h200")}}};
   ASSERT_OK_AND_ASSIGN(const SearchResult result, Search(PresetModel("deepseek-v3"), request));
   EXPECT_LT(result.lossy.at(0).rented_gpus, result.best()->rented_gpus);
