@@ -19,6 +19,7 @@
 #include "absl/strings/str_split.h"
 #include "fmt/format.h"
 #include "planner/calibrate/calibrate.h"
+#include "planner/calibrate/logged_model.h"
 #include "planner/calibrate/profile.h"
 #include "planner/hardware/gpu.h"
 #include "planner/model/model.h"
@@ -50,6 +51,7 @@ struct BenchmarkRun {
   double tpot_ms = 0;
   double gap_ms = 0;  // Between tokens, which is all that some versions of SGLang give.
   std::string backend;
+  std::string model;
 };
 
 struct BenchmarkField {
@@ -108,6 +110,7 @@ void AddJsonRuns(const JsonNode& node, std::vector<BenchmarkRun>& runs) {
   }
   BenchmarkRun& run = runs.emplace_back();
   run.backend = node["backend"].Text().value_or("");
+  run.model = node["model_id"].Text().value_or("");
   for (const BenchmarkField& field : kBenchmarkFields)
     run.*field.figure = FigureOf(node[field.key].Text().value_or(""));
 }
@@ -214,6 +217,7 @@ absl::StatusOr<Calibration> CalibrateOnBenchmark(const Model& model, const Named
   MeanSpeed observed;
   std::vector<PlanRequest> requests;
   for (const BenchmarkRun& run : runs) {
+    RETURN_IF_ERROR(CheckLoggedName(model, {.model = run.model}));
     observed.Add({run.ttft_ms, run.tokens_per_second, run.tpot_ms}, runs.size());
     requests.push_back(RequestOfRun(run, server));
   }

@@ -19,6 +19,10 @@ absl::StatusOr<PlanRequest> WithTrafficLengths(const Model& model, PlanRequest r
   if (!request.traffic) return request;
   Traffic& traffic = *request.traffic;
   ASSIGN_OR_RETURN(const Inventory* const inventory, model.inventory());
+  if (inventory->encoder_only) {
+    return BadInput(
+        "an encoder's speed is not modelled; give --users and --context for its memory");
+  }
   const int64_t context = request.context.value_or(
       std::min({traffic.input.longest() + traffic.output.longest(),
                 inventory->max_context.value_or(kMaxContextTokens), kMaxContextTokens}));

@@ -43,7 +43,10 @@ SteadyLoad::SteadyLoad(const PlanResult& plan, const PlanRequest& request, const
       steps_(work_, constants, request.acceptance, request.corrections.step_scale),
       front_end_(traffic.phase == Phase::kDecode ? 0 : steps_.front_end()),
       chunk_(static_cast<double>(plan.settings.max_batched_tokens)),
-      prefix_(work_.caches_prefixes ? static_cast<double>(request.shared_prefix) : 0),
+      // A prompt that is shorter than the prefix saves only its own length.
+      prefix_(work_.caches_prefixes && request.shared_prefix > 0
+                  ? traffic.input.CutTo(request.shared_prefix).mean()
+                  : 0),
       prompt_(traffic.phase == Phase::kDecode ? 0 : std::max(traffic.input.mean() - prefix_, 1.0)),
       output_(traffic.phase == Phase::kPrefill ? 1 : traffic.output.mean()),
       decode_steps_((output_ - 1) / steps_.tokens_per_step()),

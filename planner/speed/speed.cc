@@ -203,7 +203,9 @@ absl::Status AddSpeed(const Setup& setup, std::span<const Stage> stages, PlanRes
     plan.launch.arguments.emplace_back(phase == Phase::kPrefill ? engine.prefill_role
                                                                 : engine.decode_role);
   }
-  if (plan.users_high == 0) return absl::OkStatus();
+  // A server of embeddings decodes nothing.
+  const bool decodes = !request.features.pools && !setup.inventory->encoder_only;
+  if (plan.users_high == 0 || (!decodes && !request.traffic)) return absl::OkStatus();
 
   plan.work = std::make_shared<const ReplicaWork>(work);
   const Traffic traffic =

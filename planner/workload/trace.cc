@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <istream>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -267,8 +268,11 @@ absl::StatusOr<TraceFacts> ReadTrace(std::istream& input, std::string_view name,
   std::string record;
   bool quoted = false;
   int64_t number = 0;
-  for (std::string line; std::getline(input, line);) {
+  // Only the pages that a line reaches take memory.
+  const auto buffer = std::make_unique_for_overwrite<std::array<char, kMaxConfigBytes>>();
+  while (input.getline(buffer->data(), kMaxConfigBytes)) {
     RETURN_IF_ERROR(CheckCancelled());
+    std::string line(buffer->data(), static_cast<size_t>(input.gcount() - (input.eof() ? 0 : 1)));
     if (++number == 1) {
       const absl::StatusOr<std::string_view> text = Utf8Text(line);
       if (!text.ok()) return WithContext(name, text.status());
@@ -289,6 +293,10 @@ absl::StatusOr<TraceFacts> ReadTrace(std::istream& input, std::string_view name,
     record.clear();
   }
   if (input.bad()) return absl::DataLossError(absl::StrCat(name, ": reading it failed"));
+  if (!input.eof()) {
+    return BadInput("{}: line {} is past the limit of {}", name, number + 1,
+                    FormatBytes(kMaxConfigBytes));
+  }
   if (quoted) return BadInput("{}: a quotation mark is never closed", name);
   absl::StatusOr<TraceFacts> facts = reader.Finish();
   return facts.ok() ? facts : WithContext(name, facts.status());

@@ -43,28 +43,39 @@ class LengthTally {
 
 }  // namespace
 
+double TraceSummary::RateToClearBursts(double wait) const {
+  double rate = peak_rate;
+  for (const Burst& burst : bursts)
+    rate = std::max(rate, (burst.requests - 1) / (burst.seconds + wait));
+  return rate;
+}
+
 absl::StatusOr<TraceSummary> SummarizeTrace(std::istream& input, std::string_view name) {
-  constexpr double kMinute = 60;
+  constexpr double kNoTime = 1e-6;
   TraceSummary summary;
   LengthTally inputs;
   LengthTally outputs;
   double last = 0;
-  double in_minute = 0;
+  auto current = summary.bursts;
   const auto add = [&](const TracedRequest& request) {
     ++summary.requests;
     inputs.Add(request.input_tokens);
     outputs.Add(request.output_tokens);
     summary.longest = std::max(summary.longest, request.input_tokens + request.output_tokens);
-    if (std::floor(request.arrival / kMinute) > std::floor(last / kMinute)) in_minute = 0;
-    summary.peak_rate = std::max(summary.peak_rate, ++in_minute / kMinute);
+    for (size_t i = 0; i < current.size(); ++i) {
+      auto& [seconds, requests] = current[i];
+      if (std::floor(request.arrival / seconds) > std::floor(last / seconds)) requests = 0;
+      summary.bursts[i].requests = std::max(summary.bursts[i].requests, ++requests);
+    }
     last = request.arrival;
     return absl::OkStatus();
   };
   ASSIGN_OR_RETURN(summary.facts, ReadTrace(input, name, add));
   summary.input = inputs.Result();
   summary.output = outputs.Result();
-  summary.mean_rate = last > 0 ? static_cast<double>(summary.requests - 1) / last : 0;
-  summary.peak_rate = std::max(summary.peak_rate, summary.mean_rate);
+  summary.mean_rate = last > kNoTime ? static_cast<double>(summary.requests - 1) / last : 0;
+  const TraceSummary::Burst& minute = summary.bursts.back();
+  summary.peak_rate = std::max(minute.requests / minute.seconds, summary.mean_rate);
   return summary;
 }
 

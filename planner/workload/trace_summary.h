@@ -3,6 +3,7 @@
 #ifndef BLOCKFIT_PLANNER_WORKLOAD_TRACE_SUMMARY_H_
 #define BLOCKFIT_PLANNER_WORKLOAD_TRACE_SUMMARY_H_
 
+#include <array>
 #include <cstdint>
 #include <istream>
 #include <string_view>
@@ -14,6 +15,10 @@
 namespace blockfit {
 
 struct TraceSummary {
+  // The requests a second that serve every burst, if a request may wait so many seconds. At least
+  // `peak_rate`.
+  double RateToClearBursts(double wait) const;
+
   TraceFacts facts;
   int64_t requests = 0;
   Lengths input;  // Each within 3% of the trace's own.
@@ -22,6 +27,11 @@ struct TraceSummary {
   // Requests a second: over the whole trace (0 if it takes no time), and in its busiest minute.
   double mean_rate = 0;
   double peak_rate = 0;
+  struct Burst {
+    double seconds = 0;
+    double requests = 0;  // The most in so long a time.
+  };
+  std::array<Burst, 3> bursts = {{{1}, {10}, {60}}};
 };
 
 absl::StatusOr<TraceSummary> SummarizeTrace(std::istream& input, std::string_view name);

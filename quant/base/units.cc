@@ -168,7 +168,10 @@ absl::StatusOr<double> ParseNumber(std::string_view text) {
   return BadInput("'{}' is not a number", Abbreviate(text));
 }
 
-absl::StatusOr<int64_t> ParseSize(std::string_view text) { return ParseBytes(text, kMiB); }
+absl::StatusOr<int64_t> ParseSize(std::string_view text) {
+  constexpr int64_t kAboveAnyGpusMiB = 300'000;
+  return ParseBytes(text, kAboveAnyGpusMiB);
+}
 
 absl::StatusOr<int64_t> ParseFileSize(std::string_view text) { return ParseBytes(text, 16 * kKiB); }
 

@@ -91,8 +91,9 @@ absl::StatusOr<JsonDocument> ParseYaml(std::string_view text, std::string name) 
     RETURN_IF_ERROR(WithContext(name, root.status()));
     return JsonDocument(*std::move(root), std::move(name));
   } catch (const YAML::Exception& error) {
+    // After a colon, the message quotes the file, which may hold secrets.
     return BadInput("{}: line {} is not YAML: {}", name, error.mark.line + 1,
-                    LikelyCause(*utf8).value_or(error.msg));
+                    LikelyCause(*utf8).value_or(error.msg.substr(0, error.msg.find(':'))));
   }
 }
 

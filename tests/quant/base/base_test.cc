@@ -46,7 +46,7 @@ TEST(Units, TokenCountsFollowVllm) {
 }
 
 TEST(Units, ASmallSizeNeedsItsUnit) {
-  for (const char* text : {"20", "20.0", "0.5", "2048", "512000", "1048575"}) {
+  for (const char* text : {"20", "20.0", "0.5", "2048", "81559", "299999"}) {
     EXPECT_THAT(ParseSize(text), IsBadInput(std::string(text) + "GiB"));
   }
   EXPECT_THAT(ParseSize("0"), IsOkAndHolds(0));

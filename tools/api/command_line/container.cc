@@ -3,16 +3,20 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "planner/budget/launch_command.h"
@@ -20,6 +24,7 @@
 #include "planner/engine/engine.h"
 #include "planner/engine/registry.h"
 #include "quant/base/errors.h"
+#include "quant/base/limits.h"
 #include "quant/base/status_macros.h"
 
 namespace blockfit {
@@ -34,9 +39,30 @@ bool IsDockerSwitch(std::string_view flag) {
          flag.find_first_not_of("diqtP", 1) == std::string_view::npos;
 }
 
+// What `--gpus 2` or `--gpus '"device=0,1"'` shows, numbered as in the container. Empty for all.
+std::string VisibleDevices(std::string_view gpus) {
+  int count = 0;
+  bool listing = false;
+  for (std::string_view part : absl::StrSplit(gpus, absl::ByAnyChar(",\""), absl::SkipEmpty())) {
+    listing = absl::ConsumePrefix(&part, "device=") || (listing && !IsAssignment(part));
+    if (part == "all") return "";
+    if (int stated = 0; listing) {
+      ++count;
+    } else if (absl::SimpleAtoi(absl::StripPrefix(part, "count="), &stated)) {
+      count = stated;
+    }
+  }
+  std::vector<int> devices(static_cast<size_t>(std::clamp<int64_t>(count, 0, kMaxGpus)));
+  absl::c_iota(devices, 0);
+  return absl::StrJoin(devices, ",");
+}
+
 absl::Status ReadDockerOption(std::string_view flag, std::string_view value, Container& container) {
   if (flag == "--env-file") {
     return BadInput("--env-file may set variables that change memory; give them with -e");
+  }
+  if (const std::string devices = flag == "--gpus" ? VisibleDevices(value) : ""; !devices.empty()) {
+    container.variables.insert(container.variables.begin(), "CUDA_VISIBLE_DEVICES=" + devices);
   }
   if (flag == "--entrypoint") container.entrypoint = value;
   if ((flag == "-e" || flag == "--env") && IsAssignment(value)) {

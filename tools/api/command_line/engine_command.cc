@@ -133,6 +133,17 @@ bool IsScript(std::string_view word) {
   return StartsEngine(absl::StrSplit(word, absl::ByAnyChar(" \t\r\n\\\"';&"), absl::SkipEmpty()));
 }
 
+// Which command runs, and with which variables, would depend on what only a shell can find out.
+absl::Status CheckIsPlain(const CommandWords& command) {
+  constexpr auto kComputing = std::to_array<std::string_view>(
+      {"if", "then",    "else",  "elif",     "for",  "while", "until", "case", "function", "source",
+       ".",  "declare", "local", "readonly", "eval", "unset", "read",  "[",    "[[",       "test"});
+  // A Python environment sets nothing that an engine reads.
+  const bool activates = command.size() == 2 && StandsFor(command[1], "activate");
+  if (activates || std::ranges::count(kComputing, command[0]) == 0) return absl::OkStatus();
+  return BadInput("the command is not one plain command: it depends on `{}`", command[0]);
+}
+
 // The script's one command that starts an engine, after the variables that are exported to it.
 absl::StatusOr<CommandWords> EngineCommandIn(std::string_view script,
                                              const ShellVariables& variables) {
@@ -141,6 +152,7 @@ absl::StatusOr<CommandWords> EngineCommandIn(std::string_view script,
   int found = 0;
   for (const CommandWords& command : commands) {
     RETURN_IF_ERROR(CheckNotDamaged(command[0]));
+    if (found == 0) RETURN_IF_ERROR(CheckIsPlain(command));
     if (IsFlagWord(command[0])) {
       return BadInput(
           "the command is not one plain command: the line before {} must end in a "

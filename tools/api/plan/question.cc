@@ -255,10 +255,15 @@ void CountWithCard(std::string_view card, std::vector<Suggestion>& suggestions) 
   }
 }
 
-std::string CheckFailure(const PlanResult& plan, bool allow_estimate) {
+std::string CheckFailure(const PlanResult& plan, const PreparedPlan& prepared) {
   if (plan.verdict != Verdict::kFits) return Summary(plan);
-  if (!plan.estimated || allow_estimate) return "";
-  return Summary(plan) + " An estimate passes only with --allow-estimate.";
+  if (const auto& trace = prepared.traffic.trace;
+      trace && trace->summary.longest > plan.settings.context) {
+    return fmt::format(
+        "The trace has a request of {} tokens, which the engine refuses at a context of {}.",
+        FormatCount(trace->summary.longest), FormatCount(plan.settings.context));
+  }
+  return prepared.Doubt(plan);
 }
 
 absl::StatusOr<PreparedPlan> Prepare(Model model, const PlanArguments& arguments,
@@ -291,7 +296,8 @@ absl::StatusOr<PreparedPlan> Prepare(Model model, const PlanArguments& arguments
           std::min(longest.max_context, longest.model_max_context.value_or(kLongestWithoutLimit));
     }
   }
-  return PreparedPlan{std::move(model), std::move(request), arguments.traffic};
+  return PreparedPlan{std::move(model), std::move(request), arguments.traffic,
+                      arguments.allow_estimate};
 }
 
 absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& arguments,
@@ -313,10 +319,16 @@ absl::StatusOr<Answer> AnswerPlan(const Model* loaded, const PlanArguments& argu
                           model.name(), *plan,
                           CapacityCurve(model, request).value_or(std::vector<CapacityPoint>()));
                     },
-                .check_failure = CheckFailure(*plan, arguments.allow_estimate)};
+                .check_failure = CheckFailure(*plan, prepared)};
 }
 
 }  // namespace
+
+std::string PreparedPlan::Doubt(const PlanResult& plan) const {
+  if (!plan.warnings.empty() && plan.verdict != Verdict::kFits) return plan.warnings.front();
+  if (!plan.estimated || allow_estimate) return "";
+  return Summary(plan) + " An estimate passes only with --allow-estimate.";
+}
 
 absl::StatusOr<PreparedPlan> PreparePlan(const JsonNode& request, Environment& environment) {
   PlanArguments arguments;

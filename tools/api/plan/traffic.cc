@@ -176,9 +176,12 @@ absl::StatusOr<std::vector<std::string>> TrafficArguments::ApplyTo(const Model& 
   if (trace) notes = trace->summary.facts.notes;
   if (trace && !rate && !users) {
     traffic.rate = trace->summary.peak_rate;
+    for (const LatencyLimit& limit : ttft.value_or(std::vector<LatencyLimit>())) {
+      traffic.rate = std::max(*traffic.rate, trace->summary.RateToClearBursts(limit.seconds));
+    }
     notes.push_back(fmt::format(
-        "The trace's busiest minute has {:.3g} requests a second, which a plan takes as the rate.",
-        *traffic.rate));
+        "The trace's busiest {} {:.3g} requests a second, which a plan takes as the rate.",
+        traffic.rate == trace->summary.peak_rate ? "minute has" : "seconds need", *traffic.rate));
   }
   if (const int64_t context = request.context.value_or(inventory->max_context.value_or(longest));
       context > 0 && longest > context) {

@@ -7,10 +7,9 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "planner/budget/launch_command.h"
 #include "quant/base/json.h"
-#include "quant/base/secrets.h"
 #include "quant/base/status_macros.h"
-#include "quant/base/text.h"
 #include "tools/api/environment.h"
 #include "tools/api/option.h"
 #include "tools/api/option_spec.h"
@@ -31,17 +30,23 @@ std::string CommandOf(const Question& question, const JsonNode& request) {
     if (option.positional &&
         (texts.empty() ? !request["command"].present() : texts.front().starts_with('{')))
       texts = {std::string(option.value_name)};
+    // A script may hold secrets in any form.
+    if (option.name == "command" && value.present()) texts = {std::string(option.value_name)};
     const std::string flag = absl::StrCat("--", absl::StrReplaceAll(option.name, {{"_", "-"}}));
+    bool after_flag = false;
     for (const std::string& text : texts) {
       if (option.type == OptionType::kFlag) {
         words.push_back(text == "true" ? flag : absl::StrCat(flag, "=", text));
         continue;
       }
-      if (!option.positional && option.type != OptionType::kOtherFlags) words.push_back(flag);
+      // The variables in front of a pasted command would be taken for the model.
+      after_flag = after_flag || IsFlagWord(text);
+      if (!option.positional && (option.type != OptionType::kOtherFlags || !after_flag))
+        words.push_back(flag);
       words.push_back(text);
     }
   }
-  return WithoutSecrets(ShellCommand(words));
+  return ShownLine({.arguments = std::move(words)});
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <istream>
 #include <limits>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -58,7 +59,9 @@ absl::StatusOr<Answer> AskSimulate(const JsonNode& object, Environment& environm
     ASSIGN_OR_RETURN(seed, ReadInteger(object["seed"], 0, JsonNode::kNoMaximum));
   }
   ASSIGN_OR_RETURN(PreparedPlan prepared, PreparePlan(object, environment));
-  auto& [model, request, stated] = prepared;
+  const Model& model = prepared.model;
+  PlanRequest& request = prepared.request;
+  const TrafficArguments& stated = prepared.traffic;
   if (!request.traffic) {
     return BadInput("state the workload with --input-tokens and --output-tokens, or --trace");
   }
@@ -70,8 +73,9 @@ absl::StatusOr<Answer> AskSimulate(const JsonNode& object, Environment& environm
       stated.trace ? Replay(stated)
                    : DrawRequests(*request.traffic, plan.settings.context, requests, seed);
   ASSIGN_OR_RETURN(Simulation simulation, Simulate(plan, request, source));
+  std::string doubt = prepared.Doubt(plan);
   const auto run = std::make_shared<const SimulatedRun>(
-      SimulatedRun{model.name(), std::move(plan), std::move(simulation)});
+      SimulatedRun{model.name(), std::move(plan), std::move(simulation), std::move(doubt)});
   return Answer{.to_json = [run] { return run->Json(); },
                 .to_document = [run] { return run->Report(); },
                 .check_failure = run->Failure(),

@@ -77,7 +77,7 @@ std::string SimulatedRun::Failure() const {
     return fmt::format("The {} is {}, and the limit is {}.", LimitLabel(limit),
                        FormatSeconds(seconds), FormatSeconds(limit.seconds));
   }
-  return "";
+  return doubt;
 }
 
 boost::json::array SimulatedRun::Timeline() const {

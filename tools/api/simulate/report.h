@@ -23,6 +23,7 @@ struct SimulatedRun {
   std::string model_name;
   PlanResult plan;  // It has a speed.
   Simulation simulation;
+  std::string doubt;  // PreparedPlan::Doubt.
 };
 
 }  // namespace blockfit

@@ -64,6 +64,27 @@ run $B "$B" '' a\ b "\"\q" ~/m ${N:-4} '{"k": "$v"}' a#b \
   EXPECT_THAT(SplitScript(doubling, home), IsBadInput("past the limit"));
 }
 
+TEST(CommandTest, AScriptThatComputesItsCommandIsRefused) {
+  for (const char* start : {"N=1; if [ -f big ]; then N=2; fi", "N=1; source ./env.sh",
+                            "N=1; [ -f big ] && N=2", "N=1; declare N=2"}) {
+    EXPECT_THAT(AskCommand(absl::StrCat(start, "\nvllm serve qwen3-8b -tp $N")),
+                IsBadInput("not one plain command"))
+        << start;
+  }
+  EXPECT_OK(AskCommand("source .venv/bin/activate && vllm serve qwen3-8b"));
+}
+
+TEST(CommandTest, AContainerHasOnlyTheGpusThatItIsShown) {
+  const auto ask = [](const char* gpus) {
+    return AskCommand(absl::StrCat("docker run --gpus ", gpus, " vllm/vllm-openai qwen3-8b -tp 4"));
+  };
+  for (const char* gpus :
+       {"2", "count=2", R"('"device=0,3"')", "'device=0,3,capabilities=compute,utility'"})
+    EXPECT_THAT(ask(gpus), IsBadInput("shows 2")) << gpus;
+  for (const char* gpus : {"4", "all", "device=all", R"('"device=4,5,6,7"')"})
+    EXPECT_OK(ask(gpus)) << gpus;
+}
+
 TEST(CommandTest, AScriptIsPlannedAsItsEnginesCommand) {
   ASSERT_OK_AND_ASSIGN(const auto plan, AskCommand(R"(#!/bin/sh
 set -e

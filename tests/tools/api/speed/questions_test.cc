@@ -108,6 +108,52 @@ TEST(Workloads, OptionsThatDisagreeAreRefused) {
               AllOf(HasSubstr("Too slow"), HasSubstr("limit is 2 ms")));
 }
 
+TEST(Workloads, PromptsShorterThanThePrefixSaveOnlyTheirOwnLength) {
+  const object request = {
+      {"model", "llama-3.1-8b"}, {"gpu", "h100"},         {"input_tokens", "100:40%,9000:60%"},
+      {"output_tokens", 100},    {"shared_prefix", 6000}, {"concurrency", 1}};
+  const value alike = JsonOf(PlanQuestion(), With(request, {{"input_tokens", 9000}}));
+  EXPECT_GT(Number(JsonOf(PlanQuestion(), request), "/speed/ttft_ms"),
+            0.5 * Number(alike, "/speed/ttft_ms"));
+}
+
+TEST(Workloads, ATraceFailsTheCheckForABurstOrForOneLongRequest) {
+  const auto failure = [](const Question& question, const std::string& rows, const object& more) {
+    const object request = {{"model", "llama-3.1-8b"},
+                            {"gpu", "h100"},
+                            {"trace", object{{"text", "time,isl,osl\n" + rows}}}};
+    const absl::StatusOr<Answer> answer = Ask(question, With(request, more));
+    EXPECT_OK(answer);
+    return answer.ok() ? answer->check_failure : "";
+  };
+  std::string burst;
+  for (int i = 0; i < 100; ++i) burst += "0,4000,10\n";
+  const std::string calm = "100,100,10\n200,100,10\n300,100,10\n";
+  for (const Question& question : {PlanQuestion(), SimulateQuestion()}) {
+    EXPECT_EQ(failure(question, calm, {{"ttft", "2s"}}), "");
+    EXPECT_NE(failure(question, burst + calm, {{"ttft", "2s"}}), "");
+    EXPECT_THAT(failure(question, calm + "400,5000,10\n", {{"context", 4096}}),
+                HasSubstr("refuses"));
+  }
+  EXPECT_THAT(Ask(PlanQuestion(), {{"model", R"({"model_type":"bert"})"},
+                                   {"gpu", "l4"},
+                                   {"input_tokens", 100},
+                                   {"output_tokens", 1}}),
+              IsBadInput("encoder"));
+}
+
+TEST(Simulation, ItsReportShowsNoSecret) {
+  ASSERT_OK_AND_ASSIGN(
+      const Answer answer,
+      Ask(SimulateQuestion(), {{"gpu", "h100"},
+                               {"input_tokens", 10},
+                               {"output_tokens", 2},
+                               {"requests", 2},
+                               {"command", "K=hunter2; vllm serve qwen3-8b --api-key $K"}}));
+  EXPECT_THAT(Render(answer, OutputFormat::kText),
+              AllOf(HasSubstr("blockfit simulate"), testing::Not(HasSubstr("hunter2"))));
+}
+
 TEST(PricedSearchQuestion, GivesCostsThatFollowFromAPlan) {
   const object workload = {{"model", "llama-3.3-70b"}, {"input_tokens", "p50=2k,p99=30k"},
                            {"output_tokens", 400},     {"rate", "5/s"},
@@ -182,6 +228,8 @@ TEST(Benchmarks, EachFormGivesAProfileThatReproducesIt) {
   };
   EXPECT_EQ(value(calibrate("openai", "sglang-oai")->to_json()).at_pointer("/profile/speed/engine"),
             "sglang");
+  EXPECT_THAT(calibrate("{", R"({"model_id": "Qwen/Qwen3-8B",)"), IsBadInput("Qwen"));
+  EXPECT_OK(calibrate("{", R"({"model_id": "meta-llama/Llama-3.1-8B-Instruct",)"));
   EXPECT_THAT(calibrate("12.5", "900"), IsBadInput("another model"));
   EXPECT_THAT(calibrate("mean_ttft_ms", "x"), IsBadInput("mean_ttft_ms"));
 }
