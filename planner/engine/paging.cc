@@ -24,30 +24,32 @@ CacheGroupKind KindOf(AttentionSpan span) {
   return span == AttentionSpan::kChunked ? CacheGroupKind::kChunked : CacheGroupKind::kFull;
 }
 
+// Adds the kind if it is new. A layer that caches nothing has -1.
+int IndexOfKind(absl::InlinedVector<CacheKinds::Kind, 4>& kinds, CacheGroupKind kind,
+                int64_t window, Checked checked_bytes, int64_t compression = 0) {
+  const int64_t bytes = checked_bytes.ValueOr(kMaxLayerCacheBytes + 1);
+  if (bytes == 0) return -1;
+  const auto* const same = std::ranges::find_if(kinds, [&](const CacheKinds::Kind& other) {
+    return other.kind == kind && other.window == window && other.bytes == bytes &&
+           other.compression == compression;
+  });
+  const auto index = static_cast<int>(same - kinds.begin());
+  if (same == kinds.end())
+    kinds.push_back({.kind = kind, .window = window, .bytes = bytes, .compression = compression});
+  return index;
+}
+
 }  // namespace
 
 absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const CacheFormat& format,
                                             const CacheChanges& changes) {
   CacheKinds sorted;
   auto& kinds = sorted.kinds_;
-  const auto index_of = [&kinds](CacheGroupKind kind, int64_t window, Checked checked_bytes,
-                                 int64_t compression = 0) {
-    const int64_t bytes = checked_bytes.ValueOr(kMaxLayerCacheBytes + 1);
-    if (bytes == 0) return -1;
-    const auto* const same = std::ranges::find_if(kinds, [&](const Kind& other) {
-      return other.kind == kind && other.window == window && other.bytes == bytes &&
-             other.compression == compression;
-    });
-    const auto index = static_cast<int>(same - kinds.begin());
-    if (same == kinds.end())
-      kinds.push_back({.kind = kind, .window = window, .bytes = bytes, .compression = compression});
-    return index;
-  };
   const auto index_of_attention = [&](const AttentionGeometry& layer, const CacheFormat& held) {
     if (!changes.windows || layer.span == AttentionSpan::kCross)
-      return index_of(CacheGroupKind::kFull, 0, TokenBytes(layer, held));
-    return index_of(KindOf(layer.span), std::min(layer.window, kMaxContextTokens),
-                    TokenBytes(layer, held), layer.compression);
+      return IndexOfKind(kinds, CacheGroupKind::kFull, 0, TokenBytes(layer, held));
+    return IndexOfKind(kinds, KindOf(layer.span), std::min(layer.window, kMaxContextTokens),
+                       TokenBytes(layer, held), layer.compression);
   };
   // Each distinct block's kinds: for its attention, its state and its encoder's tokens, or -1.
   absl::InlinedVector<std::array<int, 3>, 8> members;
@@ -57,11 +59,13 @@ absl::StatusOr<CacheKinds> CacheKinds::Sort(const Inventory& inventory, const Ca
       attention = index_of_attention(*block.attention, format);
     }
     if (const auto& encoder = block.cross_attention) {
-      cross = index_of(CacheGroupKind::kCross, std::min(encoder->window, kMaxContextTokens),
-                       TokenBytes(*encoder, format));
+      cross =
+          IndexOfKind(kinds, CacheGroupKind::kCross, std::min(encoder->window, kMaxContextTokens),
+                      TokenBytes(*encoder, format));
     }
     if (block.recurrent) {
-      state = index_of(CacheGroupKind::kRecurrent, 0, StateBytes(*block.recurrent, format));
+      state =
+          IndexOfKind(kinds, CacheGroupKind::kRecurrent, 0, StateBytes(*block.recurrent, format));
     }
     if (std::ssize(kinds) > kMaxCacheKinds) {
       return BadInput("the model has more than the limit of {} kinds of cache", kMaxCacheKinds);

@@ -41,7 +41,7 @@ class PastedSettings {
   absl::Status ReadCount(std::string_view setting, std::string_view member, int64_t most,
                          Integer& value) const {
     ASSIGN_OR_RETURN(const std::optional<int64_t> count, CountOf(setting, member, most));
-    if (count) value = *count;
+    if (count) value = count.value_or(0);
     return absl::OkStatus();
   }
   // A number above 0 and at most `most`.

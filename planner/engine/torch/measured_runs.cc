@@ -55,8 +55,8 @@ const std::vector<MeasuredRun>& RunsOf(std::string_view title) {
 }
 
 int Doublings(int64_t from, int64_t to) {
-  return std::abs(static_cast<int>(std::bit_width(static_cast<uint64_t>(from))) -
-                  static_cast<int>(std::bit_width(static_cast<uint64_t>(to))));
+  return std::abs(std::bit_width(static_cast<uint64_t>(from)) -
+                  std::bit_width(static_cast<uint64_t>(to)));
 }
 
 }  // namespace

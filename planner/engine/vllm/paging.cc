@@ -50,6 +50,29 @@ int64_t TokensInFlight(const Setup& setup, const VllmRules& rules) {
          setup.settings.max_batched_tokens;
 }
 
+CacheGroup GroupOf(const Setup& setup, const VllmRules& rules, int64_t states, const Kind& kind,
+                   int64_t page_tokens) {
+  const int64_t context = setup.settings.context;
+  const auto& features = setup.features();
+  CacheGroup group = {.kind = kind.kind,
+                      .count = kind.groups,
+                      .layers = kind.layers,
+                      .tokens_per_page = page_tokens};
+  if (kind.kind == CacheGroupKind::kCross) {
+    // An encoder with no fixed length may be given as much as the decoder.
+    group.states = CeilDiv(kind.window > 0 ? kind.window : context, page_tokens);
+  } else if (kind.recurrent()) {
+    if (states == 1) group.tokens_per_page = context;
+    // Each proposed token needs a state to fall back on.
+    group.states = states + (features.speculation ? features.speculation->tokens : 0);
+  } else {
+    group.tokens_per_page *= features.context_parallel;
+    group.window = kind.window;
+    group.tokens_in_flight = kind.window > 0 ? TokensInFlight(setup, rules) : 0;
+  }
+  return group;
+}
+
 class VllmPaging final : public Paging {
  public:
   VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& rules);
@@ -77,7 +100,6 @@ class VllmPaging final : public Paging {
 
 VllmPaging::VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& rules)
     : Paging(std::move(sorted), kVllmPageTokens), logs_request_tokens_(rules.logs_request_tokens) {
-  const PlanSettings& settings = setup.settings;
   const std::span<Kind> kinds = kinds_.all();
   groups_.clear();
   int64_t token_bytes = 0;
@@ -91,37 +113,13 @@ VllmPaging::VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& r
   const int64_t tokens = HybridPageTokens(setup, rules, token_bytes, state_bytes);
   const int64_t page_bytes = token_bytes > 0 ? tokens * token_bytes : state_bytes;
   const int64_t states = StatesPerRequest(setup, rules, /*hybrid=*/token_bytes > 0);
-  // Each proposed token needs a state to fall back on.
-  const int64_t proposed = setup.features().speculation ? setup.features().speculation->tokens : 0;
-  const auto group_for = [&](const Kind& kind, int64_t page_tokens) {
-    if (kind.kind == CacheGroupKind::kCross) {
-      // An encoder with no fixed length may be given as much as the decoder.
-      const int64_t held = kind.window > 0 ? kind.window : settings.context;
-      return CacheGroup{.kind = kind.kind,
-                        .count = kind.groups,
-                        .layers = kind.layers,
-                        .tokens_per_page = page_tokens,
-                        .states = CeilDiv(held, page_tokens)};
-    }
-    const bool recurrent = kind.recurrent();
-    return CacheGroup{
-        .kind = kind.kind,
-        .count = kind.groups,
-        .layers = kind.layers,
-        .tokens_per_page = recurrent && states == 1
-                               ? settings.context
-                               : page_tokens * (recurrent ? 1 : setup.features().context_parallel),
-        .window = kind.window,
-        .tokens_in_flight = kind.window > 0 ? TokensInFlight(setup, rules) : 0,
-        .states = recurrent ? states + proposed : 1};
-  };
 
   one_table_ = std::ranges::all_of(kinds, [&kinds](const Kind& kind) {
     return kind.kind == kinds[0].kind && kind.window == kinds[0].window;
   });
   if (one_table_) {
     for (Kind& kind : kinds) kind.page_bytes = kind.bytes * (has_state() ? 1 : tokens);
-    groups_.push_back(group_for(kinds[0], tokens));
+    groups_.push_back(GroupOf(setup, rules, states, kinds[0], tokens));
     groups_[0].layers = layers;
     AddEncoderTokens(ImageTokens(setup));
     return;
@@ -134,7 +132,8 @@ VllmPaging::VllmPaging(CacheKinds sorted, const Setup& setup, const VllmRules& r
     kind.page_bytes = page_bytes;
     // Narrower layers fill the page with more tokens, if those come out even; else it is padded.
     const bool fills = !kind.recurrent() && token_bytes % kind.bytes == 0;
-    groups_.push_back(group_for(kind, fills ? page_bytes / kind.bytes : tokens));
+    groups_.push_back(
+        GroupOf(setup, rules, states, kind, fills ? page_bytes / kind.bytes : tokens));
   }
 }
 

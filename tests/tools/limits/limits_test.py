@@ -1,4 +1,4 @@
-"""The program under a cap of 1 GiB. tools/workshop/bench/limits/measure.py times the same inputs."""
+"""The program under a cap of 1 GiB. tools/workshop/bench/limits times the same inputs."""
 
 import subprocess
 import tempfile

@@ -43,10 +43,10 @@ bool StandsFor(std::string_view typed, std::string_view word) {
 }
 
 // A word of `env`, `nohup`, `uv run`, `bash -c` and their like, which only start what follows.
-bool IsLauncher(std::string_view word) {
+bool IsLauncher(std::string_view typed) {
   constexpr auto kLaunchers = std::to_array<std::string_view>(
       {"env", "nohup", "exec", "sudo", "setsid", "uv", "uvx", "run", "bash", "sh", "-c", "-lc"});
-  return std::ranges::any_of(kLaunchers, [word](auto known) { return StandsFor(word, known); });
+  return std::ranges::any_of(kLaunchers, [typed](auto word) { return StandsFor(typed, word); });
 }
 
 struct EngineCommand {

@@ -132,6 +132,7 @@ std::string MeasuredRuns(std::span<const Miss> misses) {
                              {"source", miss.run->source}}));
   }
   std::vector<std::string> lists;
+  lists.reserve(engines.size());
   for (const auto& [engine, runs] : engines) {
     lists.push_back(fmt::format(
         "    \"{}\": [\n      {}\n    ]", engine,

@@ -28,7 +28,9 @@ def pack(manifest: Path, folder: Path) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./bazelw run //tools/workshop/gpu_check --", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="./bazelw run //tools/workshop/gpu_check --", description=__doc__
+    )
     parser.add_argument("manifest", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("folder", nargs="?", default=".", help="where to write the archive")
     arguments = parser.parse_args()

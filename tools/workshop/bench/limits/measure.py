@@ -1,4 +1,7 @@
-"""Prints the tables of docs/limits.md. Usage: python3 -m tools.workshop.bench.limits.measure BLOCKFIT"""
+"""Prints the tables of docs/limits.md.
+
+Usage: python3 -m tools.workshop.bench.limits.measure BLOCKFIT
+"""
 
 import subprocess
 import sys
