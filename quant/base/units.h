@@ -23,7 +23,7 @@ absl::StatusOr<int64_t> ParseInteger(std::string_view text);
 absl::StatusOr<double> ParseNumber(std::string_view text);
 
 // Bytes, not negative: "24GiB" (powers of 1,024), "24 GB" (powers of 1,000), "25250627584".
-// "24G" could mean either and is refused. So is a number from 1 to 1 MiB with no unit, which was
+// "24G" could mean either and is refused. So is a number from 1 to 300,000 with no unit, which was
 // surely meant as GiB or MiB; "20B" is 20 bytes.
 absl::StatusOr<int64_t> ParseSize(std::string_view text);
 

@@ -33,7 +33,7 @@ def configs():
 
 
 def families():
-    config_of = {config["model_type"]: config for config in fixture_configs()}
+    config_of = {config.get("model_type"): config for config in fixture_configs()}
     return [
         compact(family) + b"\0" + compact(config_of[family["model_type"]])
         for family in map(json.loads, files("configs/families/*.json"))
